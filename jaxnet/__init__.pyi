@@ -1,0 +1,17 @@
+from .core.custom import Custom as Custom
+from .core.initial import init as init
+from .core.network import Layer as Layer
+from .core.network import Network as Network
+from .core.network import forward as forward
+from .core.network import sse as sse
+from .core.objective import Objective as Objective
+from .engine.ensemble import Ensemble as Ensemble
+from .engine.ensemble import simulate as simulate
+from .engine.train import train as train
+from .problems import graduation as graduation
+from .trainers.base import State as State
+from .trainers.base import Stop as Stop
+from .trainers.base import Trainer as Trainer
+from .trainers.gd import gd as gd
+from .trainers.gdx import gdx as gdx
+from .trainers.lm import lm as lm

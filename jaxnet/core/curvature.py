@@ -1,0 +1,106 @@
+"""The Gauss-Newton model of a loss, |e + Jδ|², and its damped minimum.
+
+J is the Jacobian of the residuals e by the weights. With fewer errors than weights the model is
+held as J itself and solved through the smaller matrix JJᵀ. The steps are the same either way.
+A factorisation that fails gives NaN, which trainers treat as a rejected step.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.typing import ArrayLike
+
+
+class Primal(NamedTuple):
+    """The model as its normal equations."""
+
+    gram: Array  # JᵀJ
+    gradient: Array  # Jᵀe: half the gradient of the summed loss
+
+    def penalised(self, decay: ArrayLike, weights: Array) -> Self:
+        """Add Σ decay·(weights + δ)² to the model."""
+        return type(self)(_plus_diagonal(self.gram, decay), self.gradient + decay * weights)
+
+    def restricted(self, mask: Array) -> Self:
+        """Freeze the weights whose mask is 0."""
+        return type(self)(self.gram * jnp.outer(mask, mask), self.gradient * mask)
+
+    def step(self, damping: ArrayLike) -> Array:
+        """The δ that minimises the model plus Σ damping·δ²."""
+        return -_solve(_plus_diagonal(self.gram, damping), self.gradient)
+
+    def inverse_diagonal(self, damping: ArrayLike) -> Array:
+        """The diagonal of (JᵀJ + damping)⁻¹."""
+        identity = jnp.eye(len(self.gram), dtype=self.gram.dtype)
+        return jnp.sum(_whiten(_plus_diagonal(self.gram, damping), identity) ** 2, axis=0)
+
+
+class Dual(NamedTuple):
+    """The model as J and e, with any penalty kept apart as Σ ridge·δ² + 2·pull·δ."""
+
+    jacobian: Array  # (errors, weights)
+    residuals: Array
+    ridge: ArrayLike = 0.0
+    pull: ArrayLike = 0.0
+
+    @property
+    def gradient(self) -> Array:
+        return self.residuals @ self.jacobian + self.pull
+
+    def penalised(self, decay: ArrayLike, weights: Array) -> Self:
+        return self._replace(ridge=self.ridge + decay, pull=self.pull + decay * weights)
+
+    def restricted(self, mask: Array) -> Self:
+        return self._replace(jacobian=self.jacobian * mask[None], pull=self.pull * mask)
+
+    def step(self, damping: ArrayLike) -> Array:
+        # (JᵀJ + D)⁻¹Jᵀ = D⁻¹Jᵀ(JD⁻¹Jᵀ + I)⁻¹, which, unlike Woodbury's form, survives a tiny D.
+        diagonal, scaled, kernel = self._system(damping)
+        drift = self.pull / diagonal
+        return -drift - _solve(kernel, self.residuals - self.jacobian @ drift) @ scaled
+
+    def inverse_diagonal(self, damping: ArrayLike) -> Array:
+        diagonal, scaled, kernel = self._system(damping)
+        return 1 / diagonal - jnp.sum(_whiten(kernel, scaled) ** 2, axis=0)
+
+    def _system(self, damping: ArrayLike) -> tuple[Array, Array, Array]:
+        diagonal = jnp.zeros_like(self.jacobian[0]) + self.ridge + damping
+        scaled = self.jacobian / diagonal[None]
+        return diagonal, scaled, _plus_diagonal(scaled @ self.jacobian.T, 1.0)
+
+
+Curvature = Primal | Dual
+
+
+def prefers_dual(errors: int, weights: int) -> bool:
+    """Whether JJᵀ is the cheaper system. It is formed anew for each damping, JᵀJ only once."""
+    return 2 * errors <= weights or errors < weights > 2000
+
+
+def _plus_diagonal(matrix: Array, diagonal: ArrayLike) -> Array:
+    return matrix + jnp.diag(jnp.zeros_like(matrix[0]) + diagonal)
+
+
+def _cholesky(matrix: Array) -> Array:
+    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def _one_at_a_time_on_cpu(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Keep `vmap` from batching LAPACK calls: two such batches at once deadlock jaxlib 0.10."""
+    sequential = jax.custom_batching.sequential_vmap(function)
+    return lambda *args: (sequential if jax.default_backend() == "cpu" else function)(*args)
+
+
+@_one_at_a_time_on_cpu
+def _solve(matrix: Array, vector: Array) -> Array:
+    return cho_solve((_cholesky(matrix), True), vector)
+
+
+@_one_at_a_time_on_cpu
+def _whiten(matrix: Array, columns: Array) -> Array:
+    """L⁻¹·columns, where LLᵀ is the matrix."""
+    return solve_triangular(_cholesky(matrix), columns, lower=True)

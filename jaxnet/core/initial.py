@@ -1,0 +1,61 @@
+"""Starting weights. Drawn by NumPy in float64, so they need no compiling and suit any device."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxnet.core import checks
+from jaxnet.core.network import Layer, Network, Params
+from jaxnet.core.transfers import lookup
+
+
+def init(net: Network, seed: int, ranges: ArrayLike | None = None) -> Params:
+    """Return Nguyen-Widrow starting weights, as MATLAB's `newff` draws them.
+
+    Each unit gets a random direction and an evenly spaced offset, so that the units' active
+    regions tile the range of the layer's inputs (Nguyen and Widrow 1990). A layer that never
+    saturates, such as a linear one, gets values uniform on (−1, 1).
+
+    Args:
+        net: The network.
+        seed: Fixes the draw.
+        ranges: (inputs, 2): each input's lowest and highest value. By default −1 and 1.
+    """
+    rng = np.random.default_rng(checks.whole_number("seed", seed))
+    spans = [_input_ranges(net, ranges)]
+    layers = []
+    for layer, transfer in zip(net.layers, map(lookup, net.transfers), strict=True):
+        units = net.sizes[layer]
+        low, high = np.concatenate([spans[source] for source in net.sources(layer)]).T
+        if transfer.active is None or np.all(low == high):
+            layers.append(Layer(rng.uniform(-1, 1, (units, len(low))), rng.uniform(-1, 1, units)))
+        else:
+            layers.append(_nguyen_widrow(rng, units, transfer.active, low, high))
+        spans.append(np.full((units, 2), transfer.bounds))
+    return tuple(layers)
+
+
+def _input_ranges(net: Network, ranges: ArrayLike | None) -> np.ndarray:
+    if ranges is None:
+        return np.full((net.sizes[0], 2), (-1.0, 1.0))
+    ranges = checks.as_floats("ranges", ranges)
+    if ranges.shape != (net.sizes[0], 2):
+        raise ValueError(f"ranges must have shape ({net.sizes[0]}, 2), not {ranges.shape}")
+    if not np.isfinite(ranges).all() or np.any(ranges[:, 0] > ranges[:, 1]):
+        raise ValueError("each row of ranges must be finite, with the lowest value first")
+    return ranges
+
+
+def _nguyen_widrow(
+    rng: np.random.Generator, units: int, active: float, low: np.ndarray, high: np.ndarray
+) -> Layer:
+    varying = high > low  # a constant input gets no weight
+    centre, half_width = (high / 2 + low / 2)[varying], (high / 2 - low / 2)[varying]
+    length = 0.7 * active * units ** (1 / len(centre))
+    directions = rng.uniform(-1, 1, (units, len(centre)))
+    directions /= np.sqrt(np.sum(directions**2, axis=1, keepdims=True))
+    offsets = np.linspace(-1, 1, units) if units > 1 else np.zeros(1)
+
+    weights = np.zeros((units, len(low)))
+    weights[:, varying] = length * directions / half_width
+    bias = length * offsets * np.sign(directions[:, 0]) - np.sum(weights[:, varying] * centre, 1)
+    return Layer(weights, bias)

@@ -1,0 +1,145 @@
+"""A network's loss on a table: the one fast path to the curvature."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxnet.core import gram
+from jaxnet.core.curvature import Curvature, Dual, Primal, prefers_dual
+from jaxnet.core.losses import Loss, SquaredError
+from jaxnet.core.network import Layer, Network, Params, Signals, flatten, propagate, unflatten
+from jaxnet.core.objective import ChunkedLoss, sum_over_chunks
+from jaxnet.core.pytrees import pytree, static
+
+# Rows a chunk. A CPU wants the pair tables in its cache; an accelerator wants few, large products.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
+
+
+class Chunk(NamedTuple):
+    """Some rows of the table, rows last. Padding and missing targets have an emphasis of 0."""
+
+    x: Any  # (inputs, rows)
+    y: Any  # (outputs, rows)
+    emphasis: Any  # (outputs, rows): the weight of each error
+
+
+@pytree
+class NetworkObjective(ChunkedLoss):
+    """The weighted loss of a network on a table. Build it with `on_table`."""
+
+    chunks: Chunk  # each field has a leading axis of chunks
+    count: ArrayLike
+    net: Network = static()
+    error: Loss = static()
+    rows: int = static()
+
+    @classmethod
+    def on_table(
+        cls,
+        net: Network,
+        x: np.ndarray,
+        y: np.ndarray,
+        emphasis: np.ndarray | float = 1.0,
+        error: Loss | None = None,
+        rows: int | None = None,
+    ) -> Self:
+        """Hold x (rows, inputs) and y (rows, outputs), skipping NaN targets.
+
+        Tables padded to the same number of `rows` share their compiled code.
+        """
+        rows = rows or len(x)
+        most = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
+        chunks = math.ceil(rows / most)
+        length = rows if chunks == 1 else 8 * math.ceil(rows / chunks / 8)
+
+        def cut(table: np.ndarray) -> np.ndarray:
+            padded = np.pad(table, ((0, chunks * length - len(table)), (0, 0)), mode="edge")
+            return np.ascontiguousarray(padded.reshape(chunks, length, -1).swapaxes(1, 2))
+
+        # Padding and gaps hold real values, because 0 × NaN would spoil the sums.
+        missing = np.isnan(y)
+        emphasis = np.where(missing, 0.0, emphasis)
+        padding = np.zeros((chunks * length - len(y), y.shape[1]))
+        table = Chunk(x, np.where(missing, np.nanmax(y), y), np.vstack([emphasis, padding]))
+        return cls(Chunk(*map(cut, table)), emphasis.sum(), net, error or SquaredError(), rows)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A group for each input's weights into the first layer, then one a connection or bias."""
+        net, inputs = self.net, self.net.sizes[0]
+        layers, label = [], 0
+        for layer in net.layers:
+            spans = [1] * inputs if layer == 1 else [net.sizes[s] for s in net.sources(layer)]
+            columns = label + np.repeat(np.arange(len(spans)), spans)
+            units = net.sizes[layer]
+            layers.append(Layer(np.tile(columns, (units, 1)), np.full(units, label + len(spans))))
+            label += len(spans) + 1
+        return flatten(tuple(layers))
+
+    @property
+    def is_likelihood(self) -> bool:
+        return self.error.on_logits
+
+    def params(self, weights: Array) -> Params:
+        return unflatten(self.net, weights)
+
+    def total(self, weights: Array, chunk: Chunk) -> Array:
+        outputs = self._outputs(propagate(self.net, self.params(weights), chunk.x))
+        return jnp.sum(chunk.emphasis * self.error(outputs, chunk.y))
+
+    def on_rows(self, rows: Array) -> Self:
+        chunk, place = jnp.divmod(jnp.minimum(rows, self.rows - 1), self.chunks.x.shape[-1])
+        x, y, emphasis = (field[chunk, :, place].T[None] for field in self.chunks)
+        chosen = Chunk(x, y, emphasis * (rows < self.rows)[None, None])
+        # The count is the rows' fair share, so that a batch keeps its rows' relative weights.
+        count = self.count * jnp.sum(rows < self.rows).astype(x.dtype) / self.rows
+        return replace(self, chunks=chosen, count=count, rows=len(rows))
+
+    def curvature(self, weights: Array) -> Curvature:
+        params = self.params(weights)
+        if prefers_dual(self.rows * self.net.sizes[-1], self.net.size):
+            whole = Chunk(*(jnp.hstack(field)[:, : self.rows] for field in self.chunks))
+            residuals, factors = self.factorise(params, whole)
+            return Dual(jnp.vstack([layer.expanded() for layer in factors]).T, residuals.ravel())
+
+        blocks = gram.plan(self.net.shapes)
+
+        def sums(chunk: Chunk) -> tuple[list[Array], list[Array]]:
+            residuals, factors = self.factorise(params, chunk)
+            gradients = [jnp.sum(d * residuals[:, None], axis=0) @ x.T for d, x in factors]
+            return [block.product(factors) for block in blocks], gradients
+
+        products, gradients = sum_over_chunks(sums, self.chunks)
+        gradient = jnp.concatenate([layer.ravel() for layer in gradients])
+        return Primal(gram.assemble(blocks, products), gradient)
+
+    def factorise(self, params: Params, chunk: Chunk) -> tuple[Array, list[gram.Factors]]:
+        """The residuals on a chunk, (outputs, rows), and their Jacobian in each layer's factors.
+
+        `jacfwd` by a layer's net inputs pushes one tangent a unit, not one a weight.
+        """
+        signals = propagate(self.net, params, chunk.x)
+        residuals, stretch = self.error.linearise(self._outputs(signals), chunk.y)
+        root = jnp.sqrt(chunk.emphasis)
+
+        def nudged(*nudges: Array) -> Array:
+            return root * stretch(self._outputs(propagate(self.net, params, chunk.x, nudges)))
+
+        zeros = [jnp.zeros_like(layer.bias) for layer in params]
+        ones = jnp.ones_like(chunk.x[:1])
+        return root * residuals, [
+            gram.Factors(
+                jax.jacfwd(nudged, argnums=index)(*zeros).swapaxes(1, 2),
+                jnp.vstack([layer.inputs, ones]),
+            )
+            for index, layer in enumerate(signals)
+        ]
+
+    def _outputs(self, signals: list[Signals]) -> Array:
+        return signals[-1].net_input if self.error.on_logits else signals[-1].output

@@ -1,0 +1,133 @@
+"""What a trainer sees of a problem, and the ways to modify any such problem."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxnet.core.curvature import Curvature
+from jaxnet.core.pytrees import pytree
+
+T = TypeVar("T")
+
+
+class Objective(Protocol):
+    """A loss over one vector of weights. An objective is a pytree that holds its own data."""
+
+    @property
+    def count(self) -> ArrayLike:
+        """N: the number of errors, each counted by its weight."""
+
+    @property
+    def rows(self) -> int:
+        """How many rows `on_rows` can choose from."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A label from 0 up for each weight; weights with one label play the same part."""
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the summed loss is a negative log-likelihood, with no noise level to estimate."""
+
+    def loss(self, weights: Array) -> Array:
+        """The mean loss: the sum over all errors, divided by N. `jax.grad` works on it."""
+
+    def loss_and_gradient(self, weights: Array) -> tuple[Array, Array]:
+        """The mean loss and its gradient, in memory that does not grow with the rows."""
+
+    def curvature(self, weights: Array) -> Curvature:
+        """The Gauss-Newton model of the summed loss."""
+
+    def on_rows(self, rows: Array) -> Self:
+        """The objective on some of its rows. An index from `self.rows` up counts for nothing."""
+
+    def params(self, weights: Array) -> Any:
+        """The weights as the model's own pytree."""
+
+
+def sum_over_chunks(function: Callable[[Any], T], chunks: Any) -> T:
+    """Add up `function` over the leading axis of a pytree, one chunk in memory at a time."""
+    first = jax.tree.map(lambda leaf: leaf[0], chunks)
+    if len(jax.tree.leaves(chunks)[0]) == 1:
+        return function(first)
+    function = jax.jit(function)  # so that it is traced once, for its shapes and its body
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
+    return jax.lax.scan(
+        lambda total, chunk: (jax.tree.map(jnp.add, total, function(chunk)), None), zeros, chunks
+    )[0]
+
+
+class ChunkedLoss:
+    """The mean loss and its gradient, for an objective that can total one chunk of its data."""
+
+    chunks: Any
+    count: ArrayLike
+
+    def total(self, weights: Array, chunk: Any) -> Array:
+        """The summed loss on one chunk."""
+        raise NotImplementedError
+
+    def loss(self, weights: Array) -> Array:
+        return sum_over_chunks(lambda chunk: self.total(weights, chunk), self.chunks) / self.count
+
+    def loss_and_gradient(self, weights: Array) -> tuple[Array, Array]:
+        total, gradient = sum_over_chunks(
+            lambda chunk: jax.value_and_grad(self.total)(weights, chunk), self.chunks
+        )
+        return total / self.count, gradient / self.count
+
+
+@pytree
+class _Modified:
+    """An objective that differs from another only in its loss."""
+
+    inner: Objective
+
+    @property
+    def count(self) -> ArrayLike:
+        return self.inner.count
+
+    @property
+    def rows(self) -> int:
+        return self.inner.rows
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.inner.groups
+
+    @property
+    def is_likelihood(self) -> bool:
+        return self.inner.is_likelihood
+
+    def params(self, weights: Array) -> Any:
+        return self.inner.params(weights)
+
+
+@pytree
+class Penalised(_Modified):
+    """An objective with Σ decay·w² added to its summed loss."""
+
+    decay: ArrayLike  # one number, or one a weight
+
+    def loss(self, weights: Array) -> Array:
+        return self.inner.loss(weights) + self._penalty(weights)
+
+    def loss_and_gradient(self, weights: Array) -> tuple[Array, Array]:
+        penalty = jax.value_and_grad(self._penalty)(weights)
+        return jax.tree.map(jnp.add, self.inner.loss_and_gradient(weights), penalty)
+
+    def curvature(self, weights: Array) -> Curvature:
+        return self.inner.curvature(weights).penalised(self.decay, weights)
+
+    def on_rows(self, rows: Array) -> Self:
+        inner = self.inner.on_rows(rows)
+        return replace(self, inner=inner, decay=self.decay * inner.count / self.count)
+
+    def _penalty(self, weights: Array) -> Array:
+        return jnp.sum(self.decay * weights**2) / self.count

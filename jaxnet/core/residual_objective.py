@@ -1,0 +1,108 @@
+"""The sum of squares of any residual function, over any pytree of parameters."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxnet.core.curvature import Curvature, Dual, Primal, prefers_dual
+from jaxnet.core.objective import ChunkedLoss, sum_over_chunks
+from jaxnet.core.pytrees import pytree, static
+
+
+class Layout(NamedTuple):
+    """Where the leaves of a pytree lie in one vector. Unlike `ravel_pytree`'s, it is hashable."""
+
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, params: Any) -> Self:
+        leaves, structure = jax.tree.flatten(params)
+        return cls(structure, tuple(np.shape(leaf) for leaf in leaves))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [math.prod(shape) for shape in self.shapes]
+
+    def flatten(self, params: Any) -> np.ndarray:
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)], dtype=float)
+
+    def unflatten(self, vector: Any) -> Any:
+        """The pytree of a vector, keeping any leading axes."""
+        ends = np.cumsum(self.sizes)
+        return self.structure.unflatten(
+            vector[..., end - size : end].reshape(vector.shape[:-1] + shape)
+            for end, size, shape in zip(ends, self.sizes, self.shapes, strict=True)
+        )
+
+
+@pytree
+class ResidualObjective(ChunkedLoss):
+    """Σ residual_fn(params, *chunk)², over chunks of data that are independent of each other.
+
+    The curvature comes from `jacfwd` over the weights, one chunk at a time.
+    """
+
+    chunks: tuple[Any, ...]  # arrays of shape (chunks, rows a chunk, ...)
+    count: ArrayLike
+    residual_fn: Callable[..., Array] = static()
+    layout: Layout = static()
+    share: ArrayLike | None = None  # in a batch: 1 for each real row, 0 for each that pads it
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.chunks[0].shape[:2])
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A group for each leaf of the parameters."""
+        return np.repeat(np.arange(len(self.layout.sizes)), self.layout.sizes)
+
+    @property
+    def is_likelihood(self) -> bool:
+        return False
+
+    def params(self, weights: Array) -> Any:
+        return self.layout.unflatten(weights)
+
+    def total(self, weights: Array, chunk: tuple[Any, ...]) -> Array:
+        return jnp.sum(self._residuals(weights, chunk) ** 2)
+
+    def on_rows(self, rows: Array) -> Self:
+        chosen = tuple(
+            field.reshape(self.rows, *field.shape[2:])[jnp.minimum(rows, self.rows - 1)][None]
+            for field in self.chunks
+        )
+        share = (rows < self.rows).astype(jnp.result_type(self.count))
+        return replace(self, chunks=chosen, count=self.count * share.sum() / self.rows, share=share)
+
+    def curvature(self, weights: Array) -> Curvature:
+        def linearise(chunk: tuple[Any, ...]) -> tuple[Array, Array]:
+            twice = jax.jacfwd(lambda w: (self._residuals(w, chunk),) * 2, has_aux=True)
+            jacobian, residuals = twice(weights)
+            return jacobian.T, residuals
+
+        def normal_equations(chunk: tuple[Any, ...]) -> Primal:
+            transposed, residuals = linearise(chunk)
+            return Primal(transposed @ transposed.T, transposed @ residuals)
+
+        errors = jax.eval_shape(jax.vmap(self._residuals, (None, 0)), weights, self.chunks).size
+        if prefers_dual(errors, weights.size):
+            transposed, residuals = jax.lax.map(linearise, self.chunks)
+            return Dual(jnp.hstack(transposed).T, residuals.ravel())
+        return sum_over_chunks(normal_equations, self.chunks)
+
+    def _residuals(self, weights: Array, chunk: tuple[Any, ...]) -> Array:
+        residuals = jnp.asarray(self.residual_fn(self.params(weights), *chunk), weights.dtype)
+        if self.share is None:
+            return residuals.ravel()
+        if residuals.shape[:1] != jnp.shape(self.share):
+            raise ValueError("training in batches needs residuals of shape (rows, ...)")
+        return jax.vmap(jnp.multiply)(residuals, self.share).ravel()

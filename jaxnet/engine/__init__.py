@@ -1,0 +1,1 @@
+"""The one training loop, and the runner that takes many seeds through it."""

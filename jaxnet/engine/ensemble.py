@@ -1,0 +1,110 @@
+"""Trained members, and their outputs."""
+
+import collections
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxnet.core import checks
+from jaxnet.core.custom import Custom
+from jaxnet.core.network import Network, Params, propagate
+from jaxnet.engine import machine
+
+_CHUNK = 4096  # rows a compiled call
+_WORTH_COMPILING = 2**18  # activations a member; below this NumPy finishes before XLA has compiled
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Ensemble:
+    """What `train` returns. Every array is NumPy's, with one entry a seed on its first axis.
+
+    Attributes:
+        net: The network, or the user's own model.
+        seeds: In the order given.
+        params: The parameters' pytree: the last weights or, with validation rows, the best.
+        mse: Mean squared error of `params` on the training rows.
+        loss: What training minimised; the same as `mse` unless there is a penalty or another loss.
+        validation_loss: Loss of `params` on the validation rows; NaN without them.
+        epochs: How many epochs ran.
+        best_epoch: The epoch that `params` come from.
+        stop: Why training ended, in words.
+        history: Arrays of (seeds, epochs + 1), where entry 0 is the untrained network and NaN
+            follows a seed's last epoch. It has "loss", "validation_loss" if any, the running
+            counts "evaluations" (of the loss) and "derivatives" (gradients or Jacobians), the
+            trainer's own figures such as "damping" or "rate", and whatever `record` returned.
+    """
+
+    net: Network | Custom
+    seeds: np.ndarray
+    params: Any
+    mse: np.ndarray
+    loss: np.ndarray
+    validation_loss: np.ndarray
+    epochs: np.ndarray
+    best_epoch: np.ndarray
+    stop: np.ndarray
+    history: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, members: Any) -> "Ensemble":
+        """The ensemble of some members, chosen by position, slice or mask."""
+        chosen = np.atleast_1d(np.arange(len(self))[members])
+        arrays = {name: value for name, value in vars(self).items() if name != "net"}
+        return dataclasses.replace(self, **jax.tree.map(lambda leaf: leaf[chosen], arrays))
+
+    def __repr__(self) -> str:
+        what = f"{self.net} networks" if isinstance(self.net, Network) else "custom models"
+        stops = collections.Counter(self.stop.tolist()).most_common()
+        return (
+            f"Ensemble of {len(self)} {what}: median MSE {np.median(self.mse):.4g} after "
+            f"{np.median(self.epochs):g} epochs ({', '.join(f'{n} {why}' for why, n in stops)})"
+        )
+
+
+def simulate(ensemble: Ensemble, x: ArrayLike) -> np.ndarray:
+    """Return every member's outputs on the rows of x: (seeds, rows, outputs)."""
+    net = ensemble.net
+    if isinstance(net, Network):
+        return outputs(net, ensemble.params, checks.as_table("x", x, net.sizes[0]))
+    if net.predict is None:
+        raise ValueError("to simulate a custom model, give it a predict(params, x) function")
+    x = checks.as_floats("x", x)
+    with machine.full_precision():
+        predictions = jax.jit(jax.vmap(net.predict, (0, None)))(ensemble.params, x)
+    return np.array(predictions).reshape(len(ensemble), len(x), -1)
+
+
+def outputs(net: Network, params: Params, x: np.ndarray) -> np.ndarray:
+    """(members, rows, outputs) for stacked parameters and a checked table, in bounded memory."""
+    members = [
+        jax.tree.map(lambda leaf, member=member: leaf[member].astype(float, copy=False), params)
+        for member in range(len(params[0].bias))
+    ]
+    result = np.empty((len(members), len(x), net.sizes[-1]))
+    with machine.full_precision(), np.errstate(all="ignore"):
+        if len(x) * sum(net.sizes[1:]) < _WORTH_COMPILING:
+            for member, own in enumerate(members):
+                result[member] = propagate(net, own, x.T)[-1].output.T
+            return result
+        code = machine.compiled(_Outputs(net), members[0], np.zeros((net.sizes[0], _CHUNK)))
+        for start in range(0, len(x), _CHUNK):
+            rows = x[start : start + _CHUNK]
+            columns = jax.device_put(np.pad(rows, ((0, _CHUNK - len(rows)), (0, 0))).T.copy())
+            for member, chunk in enumerate([code(own, columns) for own in members]):
+                result[member, start : start + _CHUNK] = np.asarray(chunk).T[: len(rows)]
+    return result
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outputs:
+    """The forward pass as a function that equals itself for equal networks."""
+
+    net: Network
+
+    def __call__(self, params: Params, columns: jax.Array) -> jax.Array:
+        return propagate(self.net, params, columns)[-1].output

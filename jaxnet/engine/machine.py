@@ -1,0 +1,140 @@
+"""What the machine offers the runner: precision, threads, devices, memory and compiled code."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import joblib
+import numpy as np
+import psutil
+import scipy.linalg  # noqa: F401  JAX's LAPACK; it must be loaded for its threads to be limited
+import threadpoolctl
+
+from jaxnet.core.curvature import prefers_dual
+
+_COMPILED_KEPT = 96  # a compiled loop holds megabytes, so a long-lived process lets old ones go
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """Allow float64, and keep a GPU from rounding float32 products. It holds in this thread."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+class _SingleThreadedBlas:
+    """Holds BLAS to one thread, which would otherwise fight the runner's own and change bits.
+
+    The limit is process-wide, so the first caller in sets it and the last one out lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+
+    @functools.cached_property
+    def _pools(self) -> threadpoolctl.ThreadpoolController:
+        return threadpoolctl.ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                self._limit = self._pools.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._limit.restore_original_limits()
+
+
+single_threaded_blas = _SingleThreadedBlas()
+
+
+@functools.cache
+def lanes() -> list[Any]:
+    """The device of each worker thread: every device, and on a CPU every core."""
+    devices = jax.local_devices()
+    count = max(len(devices), joblib.cpu_count()) if devices[0].platform == "cpu" else len(devices)
+    return [devices[lane % len(devices)] for lane in range(count)]
+
+
+class Size(NamedTuple):
+    """The dimensions of a training problem that decide its time and memory."""
+
+    errors: int
+    weights: int
+    second_order: bool
+    held_jacobian: int = 0  # rows of J that the objective forms at once, if it forms J at all
+
+    @property
+    def bytes(self) -> int:
+        """Roughly the working memory of one member, in float64."""
+        floats = 24 * self.weights + 8 * self.errors
+        if self.second_order and prefers_dual(self.errors, self.weights):
+            floats += 4 * self.errors * (self.weights + self.errors)
+        elif self.second_order:
+            floats += 5 * self.weights**2 + 3 * self.held_jacobian * self.weights
+        return 8 * floats
+
+    @property
+    def width(self) -> int:
+        """Members in a vmapped block. It ignores how many there are, so that bits cannot vary."""
+        work = self.errors * self.weights * (self.weights if self.second_order else 8)
+        if lanes()[0].platform == "cpu":
+            # Batching only shares the fixed cost of XLA's operations, so it helps tiny problems.
+            return int(np.clip(2**18 // work, 1, 8))
+        return int(np.clip(min(2**34 // work, 2**31 // self.bytes), 1, 256))
+
+    def blocks_that_fit(self, members: int) -> int:
+        """How many blocks memory allows at once. Refuses a job that allows none."""
+        stats = lanes()[0].memory_stats() or {}
+        free = stats.get("bytes_limit") or psutil.virtual_memory().available
+        results, block = 32 * members * self.weights, self.width * self.bytes
+        if results + block <= free:
+            return (free - results) // block
+        lighter = results + self._replace(second_order=False).bytes
+        advice = (
+            f"gdx or an optax optimiser would need {_gigabytes(lighter)}"
+            if self.second_order and lighter <= free
+            else "use a smaller model or fewer seeds"
+        )
+        raise MemoryError(
+            f"training {self.weights:,} weights on {self.errors:,} errors from {members:,} seeds "
+            f"would need about {_gigabytes(results + block)}, and {_gigabytes(free)} is free; "
+            f"{advice}"
+        )
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.2f} GB"
+
+
+def compiled(function: Callable[..., Any], *args: Any, device: Any = None) -> Callable[..., Any]:
+    """`function`, compiled for arguments like these: once, however many threads ask at a time."""
+    leaves, structure = jax.tree.flatten(args)
+    with _lookup_lock:
+        slot = _slot(function, structure, tuple(map(jax.typeof, leaves)), device)
+    with slot.lock:
+        if slot.code is None:
+            # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
+            slot.code = jax.jit(functools.partial(function)).lower(*args).compile()
+        return slot.code
+
+
+class _Slot:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.code: Callable[..., Any] | None = None
+
+
+_lookup_lock = threading.Lock()
+
+
+@functools.lru_cache(_COMPILED_KEPT)
+def _slot(*key: Hashable) -> _Slot:
+    return _Slot()

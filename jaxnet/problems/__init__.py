@@ -1,0 +1,5 @@
+"""Data sets that are generated, not read."""
+
+from jaxnet.problems import graduation
+
+__all__ = ["graduation"]

@@ -1,0 +1,1 @@
+"""Training algorithms, one a file. Each sees an objective, never a network."""
