@@ -1,3 +1,4 @@
+from . import study as study
 from .core.custom import Custom as Custom
 from .core.initial import init as init
 from .core.network import Layer as Layer

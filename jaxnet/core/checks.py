@@ -14,6 +14,7 @@ MAX_SEEDS = 10_000_000
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:
     """Return `value` as an int, refusing fractions and anything below `least`."""
+    value = value.item() if _is_scalar(value) else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
@@ -87,7 +88,9 @@ def as_table(
                 if len(given) == 1
                 else f"; it looks transposed: rows are samples, so pass {name}.T"
             )
-        raise ValueError(f"{name} must have shape (rows, {columns or 'columns'}), not {given}{hint}")
+        raise ValueError(
+            f"{name} must have shape (rows, {columns or 'columns'}), not {given}{hint}"
+        )
     bad = np.isinf(table) if gaps else ~np.isfinite(table)
     if bad.any():
         row, column = np.unravel_index(bad.argmax(), bad.shape)

@@ -86,7 +86,8 @@ def _plus_diagonal(matrix: Array, diagonal: ArrayLike) -> Array:
 
 
 def _cholesky(matrix: Array) -> Array:
-    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    # The matrix is symmetric, and its transpose is already laid out as LAPACK wants it.
+    return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
 
 def _one_at_a_time_on_cpu(function: Callable[..., Array]) -> Callable[..., Array]:

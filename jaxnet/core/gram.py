@@ -13,6 +13,7 @@ symmetric, so half of each, a quarter of the block, is enough.
 Rows come last throughout: XLA's product is fastest so, and tables are built from whole rows.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,12 +49,23 @@ class Block(NamedTuple):
 
     @property
     def paired(self) -> bool:
-        """Whether pair tables beat the plain product. They do not for a lone output unit."""
-        tables = [len(self._pairs(*sizes)[0]) if max(sizes) < 2**10 else np.inf for sizes in
-                  (self.units, self.inputs)]
-        plain = [units * inputs for units, inputs in zip(self.units, self.inputs, strict=True)]
-        cheaper = _cost(*tables) < self.outputs * _cost(*plain)
-        return bool(cheaper and max(tables) <= _LARGEST_TABLE)
+        """Whether pair tables beat the plain product. For a lone output unit they do not."""
+        cheaper = _cost(*self._tables) < self.outputs * _cost(*self._weights)
+        return cheaper and max(self._tables) <= _LARGEST_TABLE
+
+    @property
+    def operations(self) -> int:
+        """Multiplications and additions in the block's product, for each row."""
+        return 2 * math.prod(self._tables if self.paired else (self.outputs, *self._weights))
+
+    @property
+    def _tables(self) -> list[int]:
+        same = self.first == self.second
+        return [m * (m + 1) // 2 if same else m * n for m, n in (self.units, self.inputs)]
+
+    @property
+    def _weights(self) -> list[int]:
+        return [units * inputs for units, inputs in zip(self.units, self.inputs, strict=True)]
 
     def product(self, factors: Sequence[Factors]) -> Array:
         """The block's distinct entries on one chunk of rows; they add up over chunks."""
@@ -108,7 +120,7 @@ def assemble(blocks: Sequence[Block], products: Sequence[Array]) -> Array:
     return jnp.block([[parts[first, second] for second in layers] for first in layers])
 
 
-def _cost(left: float, right: float) -> float:
+def _cost(left: int, right: int) -> int:
     return 2 * left * right + _TABLE_COST * (left + right)
 
 

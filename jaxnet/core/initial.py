@@ -1,5 +1,9 @@
 """Starting weights. Drawn by NumPy in float64, so they need no compiling and suit any device."""
 
+from typing import Any
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,6 +24,15 @@ def init(net: Network, seed: int, ranges: ArrayLike | None = None) -> Params:
         seed: Fixes the draw.
         ranges: (inputs, 2): each input's lowest and highest value. By default −1 and 1.
     """
+    if isinstance(seed, jax.core.Tracer):  # under `jit` or `vmap`: the same draw, made on the host
+        like = jax.eval_shape(lambda: init(net, 0))
+
+        def draw(seed: Any, ranges: Any) -> Params:
+            return jax.tree.map(lambda a, b: a.astype(b.dtype), init(net, int(seed), ranges), like)
+
+        ranges = None if ranges is None else jnp.asarray(ranges)
+        return jax.pure_callback(draw, like, seed, ranges, vmap_method="sequential")
+
     rng = np.random.default_rng(checks.whole_number("seed", seed))
     spans = [_input_ranges(net, ranges)]
     layers = []

@@ -108,20 +108,14 @@ class Signals(NamedTuple):
     output: Any  # (units, rows)
 
 
-def propagate(
-    net: Network, params: Params, columns: Any, nudges: Sequence[Any] | None = None
-) -> list[Signals]:
-    """Run (inputs, rows) through every layer, in NumPy or JAX, whichever `columns` is.
-
-    `nudges` are added to the layers' net inputs, so that one can differentiate by those.
-    """
+def propagate(net: Network, params: Params, columns: Any) -> list[Signals]:
+    """Run (inputs, rows) through every layer, in NumPy or JAX, whichever `columns` is."""
     xp = columns.__array_namespace__()
     outputs, signals = [columns], []
     for layer, (weights, bias), transfer in zip(net.layers, params, net.transfers, strict=True):
         sources = [outputs[source] for source in net.sources(layer)]
         inputs = sources[0] if len(sources) == 1 else xp.concatenate(sources)
-        shift = bias if nudges is None else bias + nudges[layer - 1]
-        net_input = weights @ inputs + shift[:, None]
+        net_input = weights @ inputs + bias[:, None]
         outputs.append(lookup(transfer).apply(net_input.T).T)
         signals.append(Signals(inputs, net_input, outputs[-1]))
     return signals

@@ -16,9 +16,10 @@ from jaxnet.core.losses import Loss, SquaredError
 from jaxnet.core.network import Layer, Network, Params, Signals, flatten, propagate, unflatten
 from jaxnet.core.objective import ChunkedLoss, sum_over_chunks
 from jaxnet.core.pytrees import pytree, static
+from jaxnet.core.transfers import Transfer, lookup
 
 # Rows a chunk. A CPU wants the pair tables in its cache; an accelerator wants few, large products.
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 256, 16384
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 384, 16384
 
 
 class Chunk(NamedTuple):
@@ -56,7 +57,7 @@ class NetworkObjective(ChunkedLoss):
         rows = rows or len(x)
         most = _CPU_CHUNK if jax.default_backend() == "cpu" else _ACCELERATOR_CHUNK
         chunks = math.ceil(rows / most)
-        length = rows if chunks == 1 else 8 * math.ceil(rows / chunks / 8)
+        length = rows if chunks == 1 else 4 * math.ceil(rows / chunks / 4)  # whole SIMD vectors
 
         def cut(table: np.ndarray) -> np.ndarray:
             padded = np.pad(table, ((0, chunks * length - len(table)), (0, 0)), mode="edge")
@@ -122,24 +123,42 @@ class NetworkObjective(ChunkedLoss):
     def factorise(self, params: Params, chunk: Chunk) -> tuple[Array, list[gram.Factors]]:
         """The residuals on a chunk, (outputs, rows), and their Jacobian in each layer's factors.
 
-        `jacfwd` by a layer's net inputs pushes one tangent a unit, not one a weight.
+        `jacfwd` differentiates each layer by its own net inputs, and the weights chain those
+        derivatives from the output back. Pushing tangents through the whole network instead
+        costs a third more an epoch, and one tangent a weight several times more.
         """
-        signals = propagate(self.net, params, chunk.x)
+        net, signals = self.net, propagate(self.net, params, chunk.x)
         residuals, stretch = self.error.linearise(self._outputs(signals), chunk.y)
         root = jnp.sqrt(chunk.emphasis)
+        transfers = [*net.transfers[:-1], "purelin" if self.error.on_logits else net.transfers[-1]]
 
-        def nudged(*nudges: Array) -> Array:
-            return root * stretch(self._outputs(propagate(self.net, params, chunk.x, nudges)))
-
-        zeros = [jnp.zeros_like(layer.bias) for layer in params]
-        ones = jnp.ones_like(chunk.x[:1])
-        return root * residuals, [
-            gram.Factors(
-                jax.jacfwd(nudged, argnums=index)(*zeros).swapaxes(1, 2),
-                jnp.vstack([layer.inputs, ones]),
-            )
-            for index, layer in enumerate(signals)
-        ]
+        # For each layer, the derivative of the residuals by its output: (outputs, units, rows).
+        by_output = jax.jacfwd(lambda nudge: root * stretch(jnp.zeros_like(root) + nudge[:, None]))
+        blame = {net.layers[-1]: by_output(jnp.zeros_like(root[:, 0])).swapaxes(1, 2)}
+        factors = []
+        for layer in reversed(net.layers):
+            inputs, net_input, _ = signals[layer - 1]
+            deltas = _through(lookup(transfers[layer - 1]), net_input, blame[layer])
+            factors.append(gram.Factors(deltas, jnp.vstack([inputs, jnp.ones_like(inputs[:1])])))
+            ends = np.cumsum([net.sizes[source] for source in net.sources(layer)])
+            parts = jnp.split(params[layer - 1].weights, ends[:-1], axis=1)
+            for source, weights in zip(net.sources(layer), parts, strict=True):
+                blame[source] = blame.get(source, 0) + jax.vmap(jnp.matmul, (None, 0))(
+                    weights.T, deltas
+                )
+        return root * residuals, factors[::-1]
 
     def _outputs(self, signals: list[Signals]) -> Array:
         return signals[-1].net_input if self.error.on_logits else signals[-1].output
+
+
+def _through(transfer: Transfer, net_input: Array, blame: Array) -> Array:
+    """Carry derivatives by a layer's output, (outputs, units, rows), to its net input."""
+
+    def weighted(nudge: Array) -> Array:
+        return blame * transfer.apply((net_input + nudge).T).T[None]
+
+    if transfer.elementwise:  # no unit affects another, so one tangent serves them all
+        return jax.jacfwd(weighted)(jnp.zeros((), net_input.dtype))
+    by_unit = jax.jacfwd(lambda nudge: weighted(nudge[:, None]).sum(axis=1))
+    return by_unit(jnp.zeros_like(net_input[:, 0])).swapaxes(1, 2)

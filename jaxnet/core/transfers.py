@@ -10,6 +10,7 @@ class Transfer(NamedTuple):
     apply: Callable[[Any], Any]
     active: float | None = None  # it responds to net inputs in [−active, active]; None: to all
     bounds: tuple[float, float] = (-1.0, 1.0)  # of its outputs, with ±1 for an infinite end
+    elementwise: bool = True  # each unit's output depends on its own net input alone
 
 
 def _tansig(n: Any) -> Any:
@@ -39,10 +40,12 @@ TRANSFERS = {
     "logsig": Transfer(_logsig, active=4.0, bounds=(0.0, 1.0)),
     "purelin": Transfer(_purelin),
     "poslin": Transfer(_poslin, bounds=(0.0, 1.0)),
-    "softmax": Transfer(_softmax, bounds=(0.0, 1.0)),
+    "softmax": Transfer(_softmax, bounds=(0.0, 1.0), elementwise=False),
 }
 
 
 def lookup(transfer: str | Callable[[Any], Any]) -> Transfer:
     """Return a named transfer function, or wrap a user's, which is initialised as tansig is."""
-    return TRANSFERS[transfer] if isinstance(transfer, str) else Transfer(transfer, active=2.0)
+    if isinstance(transfer, str):
+        return TRANSFERS[transfer]
+    return Transfer(transfer, active=2.0, elementwise=False)

@@ -110,7 +110,7 @@ class Task:
 def start_block(task: Task, weights: Array, seeds: Array) -> tuple[Run, Entry]:
     """Start a block of members. Every array has the members on its first axis."""
     # Weak types are made firm here, because they would not survive the trip through the host.
-    return jax.tree.map(lambda a: a.astype(a.dtype), jax.vmap(task.start)(weights, seeds))
+    return jax.tree.map(lambda a: a.astype(a.dtype), _over_members(task.start)(weights, seeds))
 
 
 def advance_block(task: Task, runs: Run, epochs: Array, spare: Array) -> tuple[Run, Entry]:
@@ -119,7 +119,7 @@ def advance_block(task: Task, runs: Run, epochs: Array, spare: Array) -> tuple[R
     Returns the members and their entries, (SEGMENT, members, ...). A member's entries are the
     first so many, as many as the epochs it gained.
     """
-    epoch = jax.jit(jax.vmap(task.epoch))  # so that it is traced once, for its shapes and its body
+    epoch = jax.jit(_over_members(task.epoch))  # so that it is traced once, for shapes and body
     blank = jax.tree.map(
         lambda entry: jnp.zeros((SEGMENT, *entry.shape), entry.dtype),
         jax.eval_shape(epoch, runs)[1],
@@ -136,3 +136,15 @@ def advance_block(task: Task, runs: Run, epochs: Array, spare: Array) -> tuple[R
         return done + 1, runs, jax.tree.map(lambda a, b: write(a, b, done, 0), entries, entry)
 
     return jax.lax.while_loop(unfinished, advance, (jnp.int32(0), runs, blank))[1:]
+
+
+def _over_members(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap`, except that a block of one drops its axis, for which XLA would copy tables."""
+
+    def mapped(*block: Any) -> Any:
+        if len(jax.tree.leaves(block)[0]) > 1:
+            return jax.vmap(function)(*block)
+        member = function(*jax.tree.map(lambda leaf: leaf[0], block))
+        return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), member)
+
+    return mapped

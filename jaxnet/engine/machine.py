@@ -87,7 +87,7 @@ class Size(NamedTuple):
         work = self.errors * self.weights * (self.weights if self.second_order else 8)
         if lanes()[0].platform == "cpu":
             # Batching only shares the fixed cost of XLA's operations, so it helps tiny problems.
-            return int(np.clip(2**18 // work, 1, 8))
+            return int(np.clip(2**20 // work, 1, 16))
         return int(np.clip(min(2**34 // work, 2**31 // self.bytes), 1, 256))
 
     def blocks_that_fit(self, members: int) -> int:

@@ -61,13 +61,17 @@ class NetworkProblem:
         plain = np.all(self.row_weights == 1) and np.all(self.output_weights == 1)
         if plain and self.error == SquaredError() and unpenalised_loss is not None:
             return unpenalised_loss
-        members = (jax.tree.map(lambda a, m=m: a[m : m + 1], params) for m in range(len(params[0][1])))
+        members = (
+            jax.tree.map(lambda a, m=m: a[m : m + 1], params) for m in range(len(params[0][1]))
+        )
         known = ~np.isnan(self.y)
         with np.errstate(all="ignore"):
             errors = (outputs(self.net, member, self.x)[0] - self.y for member in members)
             return np.array([np.mean(error[known] ** 2) for error in errors])
 
-    def _checked(self, x: ArrayLike, y: ArrayLike, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:
+    def _checked(
+        self, x: ArrayLike, y: ArrayLike, prefix: str = ""
+    ) -> tuple[np.ndarray, np.ndarray]:
         x, y = checks.as_examples(x, y, self.net.sizes[0], self.net.sizes[-1], prefix)
         if self.error.on_logits and (np.nanmin(y) < 0 or np.nanmax(y) > 1):
             raise ValueError(f"cross-entropy needs {prefix}y between 0 and 1")

@@ -131,7 +131,9 @@ class _Roster:
                 table[member, : epochs[member] + 1] = np.concatenate(parts)
             pieces.clear()
         words = np.array([reason.words for reason in Stop])[stop]
-        return Outcome(best, epochs.astype(int), words, figures, jax.tree.unflatten(structure, history))
+        return Outcome(
+            best, epochs.astype(int), words, figures, jax.tree.unflatten(structure, history)
+        )
 
 
 class _Block:

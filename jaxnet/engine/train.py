@@ -71,7 +71,9 @@ def train(
     trainer = as_trainer(trainer)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float64 or float32, not {np.dtype(dtype)}")
-    if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and len(validation) == 2
+    ):
         raise ValueError("validation must be a pair, (x, y), of held-out rows")
     epochs = min(checks.whole_number("epochs", epochs), _MAX_EPOCHS)
     goal = -math.inf if goal is None else checks.number("goal", goal, "(-inf, inf)")

@@ -34,8 +34,12 @@ class GradientDescent:
             order = jax.random.permutation(shuffle, objective.rows)
             order = jnp.pad(order, (0, -objective.rows % self.batch), constant_values=len(order))
 
-            def on_batch(place: tuple[Array, Array], rows: Array) -> tuple[tuple[Array, Array], None]:
-                return self._move(*place, objective.on_rows(rows).loss_and_gradient(place[0])[1]), None
+            def on_batch(
+                place: tuple[Array, Array], rows: Array
+            ) -> tuple[tuple[Array, Array], None]:
+                return self._move(
+                    *place, objective.on_rows(rows).loss_and_gradient(place[0])[1]
+                ), None
 
             batches = order.reshape(-1, self.batch)
             (weights, velocity), _ = jax.lax.scan(on_batch, (state.weights, velocity), batches)

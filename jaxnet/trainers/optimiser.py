@@ -21,7 +21,9 @@ class Optimiser:
     transformation: optax.GradientTransformation = static()
 
     def init(self, objective: Objective, weights: Array, key: Array) -> State:
-        return with_gradient(objective, weights, self.transformation.init(objective.params(weights)))
+        return with_gradient(
+            objective, weights, self.transformation.init(objective.params(weights))
+        )
 
     def step(self, objective: Objective, state: State) -> tuple[State, Array]:
         gradient, inner = state.memory
