@@ -3,15 +3,14 @@
 import argparse
 import importlib.metadata
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import platformdirs
 
-from jaxnet.cli import graduate
-
-COMMANDS = (graduate,)  # modules with a docstring, `EXAMPLES`, `add_arguments` and `run`
+from jaxnet.cli import commands
 
 _CACHE_BYTES = 500_000_000
 
@@ -26,11 +25,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--version", action="version", version=importlib.metadata.version("jaxnet-lm")
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
         description = module.__doc__ or ""
-        command = commands.add_parser(
-            module.__name__.rpartition(".")[2],
+        command = subparsers.add_parser(
+            found.name.replace("_", "-"),
             help=description.partition("\n")[0],
             description=description,
             epilog=module.EXAMPLES,

@@ -47,6 +47,15 @@ def init(net: Network, seed: int, ranges: ArrayLike | None = None) -> Params:
     return tuple(layers)
 
 
+def small_normal(net: Network, seed: int) -> Params:
+    """Normal weights of variance 1/fan-in: on standardised inputs, a smooth function to start from."""
+    rng = np.random.default_rng(seed)
+    return tuple(
+        Layer(*(rng.normal(0, fan_in**-0.5, shape) for shape in ((units, fan_in), units)))
+        for units, fan_in in net.shapes
+    )
+
+
 def _input_ranges(net: Network, ranges: ArrayLike | None) -> np.ndarray:
     if ranges is None:
         return np.full((net.sizes[0], 2), (-1.0, 1.0))

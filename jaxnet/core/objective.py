@@ -116,10 +116,10 @@ class Penalised(_Modified):
     decay: ArrayLike  # one number, or one a weight
 
     def loss(self, weights: Array) -> Array:
-        return self.inner.loss(weights) + self._penalty(weights)
+        return self.inner.loss(weights) + self.penalty(weights)
 
     def loss_and_gradient(self, weights: Array) -> tuple[Array, Array]:
-        penalty = jax.value_and_grad(self._penalty)(weights)
+        penalty = jax.value_and_grad(self.penalty)(weights)
         return jax.tree.map(jnp.add, self.inner.loss_and_gradient(weights), penalty)
 
     def curvature(self, weights: Array) -> Curvature:
@@ -129,5 +129,6 @@ class Penalised(_Modified):
         inner = self.inner.on_rows(rows)
         return replace(self, inner=inner, decay=self.decay * inner.count / self.count)
 
-    def _penalty(self, weights: Array) -> Array:
+    def penalty(self, weights: Array) -> Array:
+        """What the decay adds to the mean loss."""
         return jnp.sum(self.decay * weights**2) / self.count

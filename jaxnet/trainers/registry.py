@@ -10,7 +10,14 @@ from jaxnet.core.objective import Objective
 from jaxnet.core.pytrees import pytree, static
 from jaxnet.trainers.base import State, Trainer
 
-NAMES = ("lm", "gdx", "gd")  # each is a module here, with a function of the same name
+NAMES = (
+    "lm",
+    "br",
+    "gdx",
+    "gd",
+    "scg",
+    "rprop",
+)  # each is a module here, with a function of the same name
 
 
 def named(name: str, **settings: Any) -> Trainer:

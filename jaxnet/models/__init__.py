@@ -1,0 +1,1 @@
+"""From a user's table or series to a fitted model, and from a model to answers."""
