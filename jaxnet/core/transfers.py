@@ -35,12 +35,48 @@ def _softmax(n: Any) -> Any:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def _hardlim(n: Any) -> Any:
+    xp = n.__array_namespace__()
+    return xp.minimum(xp.sign(n) + 1.0, 1.0)  # 1 from 0 up, and NaN stays NaN
+
+
+def _hardlims(n: Any) -> Any:
+    return 2 * _hardlim(n) - 1
+
+
+def _satlin(n: Any) -> Any:
+    return n.clip(0.0, 1.0)
+
+
+def _satlins(n: Any) -> Any:
+    return n.clip(-1.0, 1.0)
+
+
+def _radbas(n: Any) -> Any:
+    return n.__array_namespace__().exp(-n * n)
+
+
+def _tribas(n: Any) -> Any:
+    return _poslin(1 - abs(n))
+
+
+def _elliotsig(n: Any) -> Any:
+    return n / (1 + abs(n))
+
+
 TRANSFERS = {
     "tansig": Transfer(_tansig, active=2.0),
     "logsig": Transfer(_logsig, active=4.0, bounds=(0.0, 1.0)),
     "purelin": Transfer(_purelin),
     "poslin": Transfer(_poslin, bounds=(0.0, 1.0)),
     "softmax": Transfer(_softmax, bounds=(0.0, 1.0), elementwise=False),
+    "hardlim": Transfer(_hardlim, bounds=(0.0, 1.0)),
+    "hardlims": Transfer(_hardlims),
+    "satlin": Transfer(_satlin, active=1.0, bounds=(0.0, 1.0)),
+    "satlins": Transfer(_satlins, active=1.0),
+    "radbas": Transfer(_radbas, active=2.0, bounds=(0.0, 1.0)),
+    "tribas": Transfer(_tribas, active=1.0, bounds=(0.0, 1.0)),
+    "elliotsig": Transfer(_elliotsig, active=2.0),
 }
 
 
