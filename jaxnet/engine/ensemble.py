@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxnet.core import checks
+from jaxnet.core import checks, connections
 from jaxnet.core.custom import Custom
 from jaxnet.core.network import Network, Params, propagate
 from jaxnet.engine import machine
@@ -47,6 +47,21 @@ class Ensemble:
     best_epoch: np.ndarray
     stop: np.ndarray
     history: dict[str, Any]
+
+    @property
+    def units(self) -> np.ndarray:
+        """How many hidden units each member has that affect an output."""
+        if not isinstance(self.net, Network):
+            raise TypeError("a custom model has no hidden units to count")
+        hidden = connections.live_units(self.net, self.params)[1:-1]
+        return sum((live.sum(axis=-1) for live in hidden), start=np.zeros(len(self), int))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many weights each member has that affect an output, biases included."""
+        if not isinstance(self.net, Network):
+            raise TypeError("a custom model has no network whose weights could be counted")
+        return connections.count_weights(self.net, self.params)
 
     def __len__(self) -> int:
         return len(self.seeds)
