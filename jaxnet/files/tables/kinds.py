@@ -1,0 +1,156 @@
+"""One column of text cells as numbers, dates, times or labels."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxnet.files.tables import spelling
+from jaxnet.files.tables.spelling import Cells
+
+_SAMPLE = 10_000  # cells that decide a column's kind; every cell is then checked against it
+_CLOCK = re.compile(r"(\d+)[:.](\d\d)(?:[:.]([\d.,]+))? ?([ap]m)?")
+
+
+class Source(NamedTuple):
+    """A column's cells, and what a message needs to point at them."""
+
+    name: str
+    cells: Cells
+    rows: np.ndarray
+
+    def refuse(self, wrong: np.ndarray, kind: str, advice: str) -> None:
+        """Raise an error that lists the wrong cells, if there are any."""
+        if not len(places := np.flatnonzero(wrong)):
+            return
+        listed = ", ".join(
+            f"{self.cells[place].as_py()[:40]!r} in row {self.rows[place]}" for place in places[:5]
+        )
+        more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+        raise ValueError(
+            f"column {self.name!r} should hold {kind}, but has {listed}{more}; {advice}"
+        )
+
+
+def kind_of(cells: Cells) -> str:
+    """ "number", "date", "time" or "category". Numbers with some typos are still numbers."""
+    cells = cells.filter(pc.not_equal(cells, ""))
+    cells = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE + 1))
+    cells = cells.filter(pa.array(~spelling.matches(cells, spelling.NO_NUMBER)))
+    if not len(cells):
+        return "number"
+    dates, times = spelling.matches(cells, spelling.DATE), spelling.matches(cells, spelling.TIME)
+    # 10.03.04 could be either, and is a date unless another cell shows otherwise.
+    if times.mean() > 0.5 and not spelling.matches(cells, r"\d\d?\.(0[1-9]|1[0-2])\.\d\d").all():
+        return "time"
+    if dates.mean() > 0.5:
+        return "date"
+    if spelling.matches(cells, r"\d+([A-Za-z]|st|nd|rd|th)").all():
+        return "category"  # 1A, 2B or 1st, 2nd
+    distinct = cells.unique()
+    figures = spelling.matches(distinct, spelling.NUMBER_LIKE)
+    # A column of readings may be mostly "n.d.", but it has few different words.
+    varied = figures.sum() > max(2, (~figures).sum())
+    return (
+        "number"
+        if varied or spelling.matches(cells, spelling.NUMBER_LIKE).mean() > 0.5
+        else "category"
+    )
+
+
+def without_symbol(cells: Cells) -> tuple[Cells, np.ndarray | None]:
+    """Cells without the % or currency sign that a spreadsheet's format adds, and where % stood."""
+    for sign in "%$€£¥":
+        signed = np.asarray(pc.match_substring(cells, sign))
+        if signed.any() and (signed | spelling.matches(cells, f"{spelling.NO_NUMBER}|0")).all():
+            bare = pc.replace_substring_regex(cells, f"^(-?)[{sign}] ?| ?[{sign}]$", r"\1")
+            return pc.if_else(pa.array(signed), bare, cells), signed if sign == "%" else None
+    return cells, None
+
+
+def check_numbers(source: Source, values: np.ndarray) -> np.ndarray:
+    """The values, once it is sure that each NaN among them is a gap. True and false are 1 and 0."""
+    wrong = ~np.isfinite(values)
+    others = source.cells.filter(pa.array(wrong))
+    if (truths := spelling.matches(others, spelling.TRUTH)).any():
+        values = values.copy()
+        values[np.flatnonzero(wrong)[truths]] = spelling.matches(others, "(?i:true)")[truths]
+    wrong[wrong] = ~truths & ~spelling.matches(others, spelling.NO_NUMBER)
+    advice = "mend them, or use --missing for a gap's spelling, or --categories for labels"
+    source.refuse(wrong, "numbers", advice)
+    return values
+
+
+def labels(source: Source) -> pd.Categorical:
+    """Labels, in which 2.0 is 2 and TRUE is True, as a spreadsheet may write either."""
+    encoded = source.cells.dictionary_encode()
+    texts = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)[.,]0$", r"\1")
+    gaps = spelling.matches(texts, spelling.NO_LABEL)
+    if (gaps | spelling.matches(texts, spelling.TRUTH)).all():
+        texts = pc.utf8_capitalize(texts)
+    distinct = pd.Categorical(np.where(gaps, None, np.array(texts.to_pylist(), dtype=object)))  # type: ignore[call-overload]
+    return distinct.take(np.asarray(encoded.indices))
+
+
+def hours(source: Source) -> np.ndarray:
+    """Times of day, or durations, in hours."""
+
+    def in_hours(text: str) -> float:
+        if not re.fullmatch(spelling.TIME, text) or not (parts := _CLOCK.fullmatch(text.lower())):
+            return np.nan
+        hour = int(parts[1]) % 12 + 12 * (parts[4] == "pm") if parts[4] else int(parts[1])
+        return hour + int(parts[2]) / 60 + float((parts[3] or "0").replace(",", ".")) / 3600
+
+    return _parsed(source, "times", lambda texts: texts.map(in_hours).astype(float))
+
+
+def date_order(source: Source) -> str | None:
+    """ "dmy" or "mdy" if the cells prove it, "" if they leave it open, None if neither is used."""
+    parts = _distinct(source.cells).str.extract(f"^{spelling.DAY_AND_MONTH}(?!\\d)").dropna()
+    if parts.empty:
+        return None
+    first, second = parts[0].astype(int), parts[1].astype(int)
+    if max(first.max(), second.max()) > 12:
+        return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
+    dotted = spelling.matches(source.cells, r"\d+\.\d+\..*").any()  # nobody writes 12.31.2024
+    return "dmy" if dotted or first.equals(second) else ""
+
+
+def dates(source: Source, order: str | None) -> np.ndarray:
+    """Dates, with any time zone converted to UTC."""
+
+    def as_iso(found: re.Match[str]) -> str:
+        day, month = (found[1], found[2]) if order == "dmy" else (found[2], found[1])
+        year = int(found[3]) + (0 if len(found[3]) == 4 else 1900 if int(found[3]) > 68 else 2000)
+        return f"{year}-{month:0>2}-{day:0>2}"
+
+    def parse(texts: pd.Series) -> pd.Series:
+        texts = texts.where(texts.str.fullmatch(spelling.DATE))
+        texts = texts.str.replace(f"^{spelling.DAY_AND_MONTH}(?!\\d)", as_iso, regex=True)
+        found = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        if (rest := found.isna() & texts.notna()).any():  # slower, and knows months by name
+            swapped = texts.str.match(r"\d{4}.(1[3-9]|[2-9]\d)", na=False)  # it would take y-d-m
+            loose = texts.where(rest & ~swapped)
+            found = found.dt.as_unit("us").fillna(
+                pd.to_datetime(loose, format="mixed", utc=True, errors="coerce")
+            )
+        return found.dt.tz_localize(None).dt.as_unit("us")
+
+    return _parsed(source, "dates", parse)
+
+
+def _distinct(cells: Cells) -> pd.Series:
+    return pd.Series(cells.unique().to_pylist(), dtype=object)
+
+
+def _parsed(source: Source, kind: str, parse: Callable[[pd.Series], Any]) -> np.ndarray:
+    """Parse each different cell once, and refuse those that gave nothing but are not gaps."""
+    encoded = source.cells.dictionary_encode()
+    values, index = parse(_distinct(encoded.dictionary)).to_numpy(), np.asarray(encoded.indices)
+    wrong = pd.isna(values) & ~spelling.matches(encoded.dictionary, spelling.NO_NUMBER)
+    source.refuse(wrong[index], kind, "mend them, or leave the column out with --drop")
+    return values[index]

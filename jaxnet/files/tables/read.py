@@ -1,0 +1,286 @@
+"""`read_table`: a table as people save it, as a DataFrame, or an error that says what is wrong."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxnet.files.tables import kinds, summaries
+from jaxnet.files.tables.grid import Grid, find, read_grid, tidy_text
+from jaxnet.files.tables.layout import Shape, check_lengths, find_layout
+from jaxnet.files.tables.spelling import Figures
+
+Name = str | int  # a number that is not a name counts from 1, or back from −1
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Iterable[Name] | None = None,
+    categories: Iterable[Name] = (),
+    sheet: Name | None = None,
+    header: int | Literal[False] | None = None,
+    rows: str | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    dates: Literal["dmy", "mdy"] | None = None,
+    missing: Iterable[str | float] | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, a workbook or Parquet. No option is needed unless an error names it.
+
+    The index holds the file's own row numbers. Columns are floats, dates or categories, and
+    `attrs["notes"]` says in words what was read, and what was left out.
+
+    Args:
+        path: The file.
+        columns: The columns to read, by name or by number from 1; by default all.
+        categories: Columns whose numbers are labels.
+        sheet: A workbook's sheet, by name or number; by default the first that holds a table.
+        header: The row number of the column names, or False if there are none.
+        rows: The rows to read, as the file numbers them, such as "2-100,150-".
+        separator: Between the cells of a text file: one character, "tab" or "space".
+        decimal: The decimal mark.
+        dates: Whether 01/02/2024 has its day or its month first.
+        missing: More spellings or codes of a missing value. By default a code such as −999 is
+            found where it is evident; [] takes every number as it stands.
+        encoding: Of text that is not in UTF-8, UTF-16 or Windows-1252.
+    """
+    table = Table(path, sheet, header, rows, separator, decimal, dates, missing, encoding)
+    names = table.names if columns is None else [table.name(each) for each in _listed(columns)]
+    return table.frame(names, {table.name(each): "category" for each in _listed(categories)})
+
+
+class Table:
+    """The samples of a file, found but still text. A column is checked only if it is asked for.
+
+    Attributes:
+        names: Of the columns.
+        headed: Whether the file gave those names.
+        rows: The file's number for each sample's row.
+        missing: Codes of a missing value, as given or found; None if there were neither.
+        dates: The order of day and month, as given or as found by `frame`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        sheet: Name | None = None,
+        header: int | None = None,
+        rows: str | None = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+        dates: str | None = None,
+        missing: Iterable[str | float] | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be a point or a comma, not {decimal!r}")
+        if dates not in (None, "dmy", "mdy"):
+            raise ValueError(f"dates must be dmy or mdy, not {dates!r}")
+        if not (header is None or header is False or (type(header) is int and header > 0)):
+            raise ValueError(f"header must be a row's number, counting from 1, not {header!r}")
+        self.path, self.dates = Path(path), dates
+        self.missing = None if missing is None else [tidy_text(str(m)) for m in _listed(missing)]
+        with self._named_errors():
+            grid = read_grid(self.path, sheet, separator, encoding)
+            self._find_samples(grid, header, rows)
+            self._read_numbers(grid.separator, decimal)
+            self._drop_summaries()
+            self._find_codes()
+
+    def name(self, wanted: Name) -> str:
+        """A column's name as the file spells it."""
+        with self._named_errors():
+            return self.names[find(self.names, wanted)]
+
+    def text(self, name: str) -> np.ndarray:
+        """A column's cells as they stand."""
+        return self._cells[name].to_numpy(zero_copy_only=False)
+
+    def frame(self, names: Sequence[str], known: Mapping[str, str] | None = None) -> pd.DataFrame:
+        """These columns. `known` holds the kind of some: "number", "date" or "category"."""
+        known, notes = {**self._known, **(known or {})}, []
+        with self._named_errors():
+            columns = {name: self._column(name, known.get(name), notes) for name in names}
+        frame = pd.DataFrame(columns, pd.Index(self.rows, name="row"), copy=False)
+        size = f"{_counted(len(frame), 'row')} and {_counted(len(self.names), 'column')}"
+        frame.attrs["notes"] = [
+            f"Read {size} from {self.path.name} ({self._form})",
+            *_kinds_in_words(frame),
+            *notes,
+            *self._notes,
+            *(
+                f"Left out {_numbered(rows)}: {reason}"
+                for reason, rows in _by_reason(self._left_out).items()
+            ),
+        ]
+        return frame
+
+    def _find_samples(self, grid: Grid, header: int | None, rows: str | None) -> None:
+        if not grid.columns:
+            raise ValueError("it is empty")
+        chosen = _chosen_rows(rows, len(grid.columns[0]))
+        gaps = pa.array(self.missing or [], pa.string())
+        if len(gaps):  # before the layout, where a row of them would look like a row of units
+            columns = [pc.if_else(pc.is_in(cells, gaps), "NA", cells) for cells in grid.columns]
+            grid = grid._replace(columns=columns)
+        shape = Shape(grid)
+        layout = find_layout(shape, chosen, header)
+        check_lengths(shape, layout)
+        self.names, self.rows = list(layout.names.values()), layout.rows + 1
+        self.headed = layout.header is not None or grid.names is not None
+        first, count = int(layout.rows[0]), len(layout.rows)
+        whole = layout.rows[-1] - first + 1 == count  # a slice copies nothing
+        self._cells = {
+            name: grid.columns[j].slice(first, count)
+            if whole
+            else grid.columns[j].take(layout.rows)
+            for j, name in layout.names.items()
+        }
+        self._form = grid.form + ("" if self.headed else "; no header")
+        self._known = dict.fromkeys(grid.categories, "category")
+        self._notes = layout.notes
+        self._left_out = {row + 1: reason for row, reason in layout.left_out.items()}
+
+    def _read_numbers(self, separator: str | None, decimal: str | None) -> None:
+        bare = {name: kinds.without_symbol(cells) for name, cells in self._cells.items()}
+        figures = {name: Figures(cells) for name, (cells, _) in bare.items()}
+        marks = {name: column.mark() for name, column in figures.items()}
+        proven = set(marks.values()) - {"", None}
+        self._numbers, self._doubtful, self._percent = {}, set(), set()
+        for name, column in figures.items():
+            mark = marks[name]
+            pointed = mark is not None and pc.any(pc.match_substring(column.cells, ".")).as_py()
+            if mark is None or (separator is None and pointed and mark != ","):
+                mark = "."  # a workbook's own numbers arrive with points, whatever its language
+            elif decimal or (not mark and len(proven) == 1):
+                mark = decimal or min(proven)
+            elif not mark and (separator == ";" or not pointed or proven):
+                self._doubtful.add(name)
+            self._numbers[name] = values = column.values(mark or ".")
+            if bare[name][1] is not None:
+                values /= 100
+                self._percent.add(name)
+
+    def _drop_summaries(self) -> None:
+        found = summaries.summary_rows(list(self._cells.values()), list(self._numbers.values()))
+        if not found:
+            return
+        self._left_out |= dict.fromkeys(self.rows[found].tolist(), "a summary of other rows")
+        kept = np.delete(np.arange(len(self.rows)), found)
+        self.rows = self.rows[kept]
+        self._cells = {name: cells.take(kept) for name, cells in self._cells.items()}
+        self._numbers = {name: values[kept] for name, values in self._numbers.items()}
+
+    def _find_codes(self) -> None:
+        self._maybe_codes: dict[str, float] = {}
+        if self.missing is not None:
+            codes = Figures(pa.array(self.missing, pa.string())).values(".").tolist()
+        else:
+            codes, self._maybe_codes = summaries.missing_codes(self._numbers)
+            self.missing = [f"{code:g}" for code in codes] or None
+            for code in codes:
+                count = sum(np.sum(values == code) for values in self._numbers.values())
+                self._notes.append(
+                    f"Took {code:g} as the code for a missing value, in {_counted(count, 'cell')} "
+                    f"(--missing none keeps it)"
+                )
+        self._codes = codes
+
+    def _column(self, name: str, kind: str | None, notes: list[str]) -> Any:
+        source = kinds.Source(name, self._cells[name], self.rows)
+        found = kinds.kind_of(source.cells)
+        kind = found if kind is None or (kind, found) == ("number", "time") else kind
+        if kind == "category":
+            return kinds.labels(source)
+        if kind == "time":
+            notes.append(f"Read the times in {name!r} as hours")
+            return kinds.hours(source)
+        if kind == "date":
+            order = kinds.date_order(source)
+            if order == "" and not self.dates:
+                raise ValueError(
+                    f"dates such as {self._example(name, '.')} could have the day or the month "
+                    f"first; give --dates dmy or --dates mdy"
+                )
+            self.dates = self.dates or order
+            return kinds.dates(source, self.dates)
+
+        values = kinds.check_numbers(source, self._numbers[name])
+        if name in self._doubtful:
+            raise ValueError(
+                f"the mark in {self._example(name, '[.,]')} could set off decimals or thousands; "
+                f"give the decimal mark, as --decimal . or --decimal ,"
+            )
+        if (code := self._maybe_codes.get(name)) is not None:
+            raise ValueError(
+                f"{code:g} in row {self.rows[np.argmax(values == code)]} is far from the rest of "
+                f"column {name!r}, and may stand for a gap; "
+                f"give --missing {code:g} or --missing none"
+            )
+        if name in self._percent:
+            notes.append(f"Read the percentages in {name!r} as fractions")
+        return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
+
+    def _example(self, name: str, pattern: str) -> str:
+        place = pc.index(
+            pc.match_substring_regex(self._cells[name], rf"\d{pattern}\d"), True
+        ).as_py()
+        return f"{self._cells[name][place].as_py()!r} (row {self.rows[place]} of column {name!r})"
+
+    @contextlib.contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(f"{self.path}: {error}") from None
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | int | float) else list(values)
+
+
+def _chosen_rows(ranges: str | None, count: int) -> np.ndarray:
+    chosen = np.full(count, ranges is None)
+    for part in () if ranges is None else str(ranges).split(","):
+        found = re.fullmatch(r"\s*([1-9]\d*)\s*([-:]\s*(\d*))?\s*", part)
+        if not found or int(found[3] or found[1]) < int(found[1]):
+            raise ValueError(f"rows must be row numbers and ranges, as in 2-100,150-, not {part!r}")
+        chosen[int(found[1]) - 1 : int(found[3] or (count if found[2] else found[1]))] = True
+    return chosen
+
+
+def _kinds_in_words(frame: pd.DataFrame) -> Iterator[str]:
+    found: dict[str, list[str]] = {}
+    for name, column in frame.items():
+        kind = {"f": "Numbers", "M": "Dates"}.get(column.dtype.kind, "Categories")
+        about = [_counted(len(column.cat.categories), "level")] if kind == "Categories" else []
+        about += [f"{gaps:,} missing"] if (gaps := column.isna().sum()) else []
+        found.setdefault(kind, []).append(f"{name} ({', '.join(about)})" if about else str(name))
+    for kind, names in found.items():
+        more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+        yield f"{kind}: {', '.join(names[:20])}{more}"
+
+
+def _by_reason(left_out: Mapping[int, str]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row in sorted(left_out):
+        rows.setdefault(left_out[row], []).append(row)
+    return rows
+
+
+def _numbered(rows: Sequence[int]) -> str:
+    more = f" and {len(rows) - 8:,} more" if len(rows) > 8 else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:8]))}{more}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
