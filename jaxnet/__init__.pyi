@@ -31,16 +31,3 @@ from .models.uncertainty import interval as interval
 from .models.wrap import as_model as as_model
 from .trainers.br import br as br
 from .trainers.rprop import rprop as rprop
-from .trainers.scg import scg as scg
-from . import report as report
-from . import structure as structure
-from . import dynamic as dynamic
-from .files.exports import export as export
-from .files.tables import read_table as read_table
-from .models.narx import fit_narx as fit_narx
-from .models.series import forecast as forecast
-from .structure import cascade as cascade
-from .structure import perceptron as perceptron
-from .structure import prune as prune
-from .structure import upstart as upstart
-from .sweeps import sweep as sweep

@@ -19,7 +19,7 @@ def train_as_published(
     trainer: Any, seeds: int | Iterable[int] = 100, net: Network | None = None, **options: Any
 ) -> Ensemble:
     """Train on the 256 patterns with the paper's goal and epochs, and by default its network."""
-    settings = {"epochs": graduation.EPOCHS, "goal": graduation.GOAL} | options
+    settings: dict[str, Any] = {"epochs": graduation.EPOCHS, "goal": graduation.GOAL, **options}
     net = net or Network(graduation.SIZES)
     return train(net, *graduation.patterns(), trainer, seeds=seeds, **settings)
 

@@ -61,7 +61,7 @@ class Dual(NamedTuple):
         # (JᵀJ + D)⁻¹Jᵀ = D⁻¹Jᵀ(JD⁻¹Jᵀ + I)⁻¹, which, unlike Woodbury's form, survives a tiny D.
         diagonal, scaled, kernel = self._system(damping)
         drift = self.pull / diagonal
-        return -drift - _solve(kernel, self.residuals - self.jacobian @ drift) @ scaled
+        return -(_solve(kernel, self.residuals - self.jacobian @ drift) @ scaled) - drift
 
     def inverse_diagonal(self, damping: ArrayLike) -> Array:
         diagonal, scaled, kernel = self._system(damping)

@@ -48,7 +48,7 @@ def init(net: Network, seed: int, ranges: ArrayLike | None = None) -> Params:
 
 
 def small_normal(net: Network, seed: int) -> Params:
-    """Normal weights of variance 1/fan-in: on standardised inputs, a smooth function to start from."""
+    """Normal weights of variance 1/fan-in: on standardised inputs, a smooth start."""
     rng = np.random.default_rng(seed)
     return tuple(
         Layer(*(rng.normal(0, fan_in**-0.5, shape) for shape in ((units, fan_in), units)))

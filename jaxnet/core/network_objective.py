@@ -72,16 +72,7 @@ class NetworkObjective(ChunkedLoss):
 
     @property
     def groups(self) -> np.ndarray:
-        """A group for each input's weights into the first layer, then one a connection or bias."""
-        net, inputs = self.net, self.net.sizes[0]
-        layers, label = [], 0
-        for layer in net.layers:
-            spans = [1] * inputs if layer == 1 else [net.sizes[s] for s in net.sources(layer)]
-            columns = label + np.repeat(np.arange(len(spans)), spans)
-            units = net.sizes[layer]
-            layers.append(Layer(np.tile(columns, (units, 1)), np.full(units, label + len(spans))))
-            label += len(spans) + 1
-        return flatten(tuple(layers))
+        return weight_groups(self.net)
 
     @property
     def is_likelihood(self) -> bool:
@@ -91,7 +82,7 @@ class NetworkObjective(ChunkedLoss):
         return unflatten(self.net, weights)
 
     def total(self, weights: Array, chunk: Chunk) -> Array:
-        outputs = self._outputs(propagate(self.net, self.params(weights), chunk.x))
+        outputs = _outputs(self.error, propagate(self.net, self.params(weights), chunk.x))
         return jnp.sum(chunk.emphasis * self.error(outputs, chunk.y))
 
     def on_rows(self, rows: Array) -> Self:
@@ -106,13 +97,13 @@ class NetworkObjective(ChunkedLoss):
         params = self.params(weights)
         if prefers_dual(self.rows * self.net.sizes[-1], self.net.size):
             whole = Chunk(*(jnp.hstack(field)[:, : self.rows] for field in self.chunks))
-            residuals, factors = self.factorise(params, whole)
+            residuals, factors = factorise(self.net, self.error, params, whole)
             return Dual(jnp.vstack([layer.expanded() for layer in factors]).T, residuals.ravel())
 
         blocks = gram.plan(self.net.shapes)
 
         def sums(chunk: Chunk) -> tuple[list[Array], list[Array]]:
-            residuals, factors = self.factorise(params, chunk)
+            residuals, factors = factorise(self.net, self.error, params, chunk)
             gradients = [jnp.sum(d * residuals[:, None], axis=0) @ x.T for d, x in factors]
             return [block.product(factors) for block in blocks], gradients
 
@@ -120,36 +111,53 @@ class NetworkObjective(ChunkedLoss):
         gradient = jnp.concatenate([layer.ravel() for layer in gradients])
         return Primal(gram.assemble(blocks, products), gradient)
 
-    def factorise(self, params: Params, chunk: Chunk) -> tuple[Array, list[gram.Factors]]:
-        """The residuals on a chunk, (outputs, rows), and their Jacobian in each layer's factors.
 
-        `jacfwd` differentiates each layer by its own net inputs, and the weights chain those
-        derivatives from the output back. Pushing tangents through the whole network instead
-        costs a third more an epoch, and one tangent a weight several times more.
-        """
-        net, signals = self.net, propagate(self.net, params, chunk.x)
-        residuals, stretch = self.error.linearise(self._outputs(signals), chunk.y)
-        root = jnp.sqrt(chunk.emphasis)
-        transfers = [*net.transfers[:-1], "purelin" if self.error.on_logits else net.transfers[-1]]
+def weight_groups(net: Network) -> np.ndarray:
+    """A group for each input's weights into the first layer, then one a connection or bias."""
+    inputs = net.sizes[0]
+    layers, label = [], 0
+    for layer in net.layers:
+        spans = [1] * inputs if layer == 1 else [net.sizes[s] for s in net.sources(layer)]
+        columns = label + np.repeat(np.arange(len(spans)), spans)
+        units = net.sizes[layer]
+        layers.append(Layer(np.tile(columns, (units, 1)), np.full(units, label + len(spans))))
+        label += len(spans) + 1
+    return flatten(tuple(layers))
 
-        # For each layer, the derivative of the residuals by its output: (outputs, units, rows).
-        by_output = jax.jacfwd(lambda nudge: root * stretch(jnp.zeros_like(root) + nudge[:, None]))
-        blame = {net.layers[-1]: by_output(jnp.zeros_like(root[:, 0])).swapaxes(1, 2)}
-        factors = []
-        for layer in reversed(net.layers):
-            inputs, net_input, _ = signals[layer - 1]
-            deltas = _through(lookup(transfers[layer - 1]), net_input, blame[layer])
-            factors.append(gram.Factors(deltas, jnp.vstack([inputs, jnp.ones_like(inputs[:1])])))
-            ends = np.cumsum([net.sizes[source] for source in net.sources(layer)])
-            parts = jnp.split(params[layer - 1].weights, ends[:-1], axis=1)
-            for source, weights in zip(net.sources(layer), parts, strict=True):
-                blame[source] = blame.get(source, 0) + jax.vmap(jnp.matmul, (None, 0))(
-                    weights.T, deltas
-                )
-        return root * residuals, factors[::-1]
 
-    def _outputs(self, signals: list[Signals]) -> Array:
-        return signals[-1].net_input if self.error.on_logits else signals[-1].output
+def factorise(
+    net: Network, error: Loss, params: Params, chunk: Chunk
+) -> tuple[Array, list[gram.Factors]]:
+    """The residuals on a chunk, (outputs, rows), and their Jacobian in each layer's factors.
+
+    `jacfwd` differentiates each layer by its own net inputs, and the weights chain those
+    derivatives from the output back. Pushing tangents through the whole network instead
+    costs a third more an epoch, and one tangent a weight several times more.
+    """
+    signals = propagate(net, params, chunk.x)
+    residuals, stretch = error.linearise(_outputs(error, signals), chunk.y)
+    root = jnp.sqrt(chunk.emphasis)
+    transfers = [*net.transfers[:-1], "purelin" if error.on_logits else net.transfers[-1]]
+
+    # For each layer, the derivative of the residuals by its output: (outputs, units, rows).
+    by_output = jax.jacfwd(lambda nudge: root * stretch(jnp.zeros_like(root) + nudge[:, None]))
+    blame = {net.layers[-1]: by_output(jnp.zeros_like(root[:, 0])).swapaxes(1, 2)}
+    factors = []
+    for layer in reversed(net.layers):
+        inputs, net_input, _ = signals[layer - 1]
+        deltas = _through(lookup(transfers[layer - 1]), net_input, blame[layer])
+        factors.append(gram.Factors(deltas, jnp.vstack([inputs, jnp.ones_like(inputs[:1])])))
+        ends = np.cumsum([net.sizes[source] for source in net.sources(layer)])
+        parts = jnp.split(params[layer - 1].weights, ends[:-1], axis=1)
+        for source, weights in zip(net.sources(layer), parts, strict=True):
+            blame[source] = blame.get(source, 0) + jax.vmap(jnp.matmul, (None, 0))(
+                weights.T, deltas
+            )
+    return root * residuals, factors[::-1]
+
+
+def _outputs(error: Loss, signals: list[Signals]) -> Array:
+    return signals[-1].net_input if error.on_logits else signals[-1].output
 
 
 def _through(transfer: Transfer, net_input: Array, blame: Array) -> Array:

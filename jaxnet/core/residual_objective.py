@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,17 @@ from jax.typing import ArrayLike
 from jaxnet.core.curvature import Curvature, Dual, Primal, prefers_dual
 from jaxnet.core.objective import ChunkedLoss, sum_over_chunks
 from jaxnet.core.pytrees import pytree, static
+
+
+class Arrangement(Protocol):
+    """How one vector holds a model's parameters. It is hashable."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A label for each weight, as an objective's."""
+
+    def unflatten(self, vector: Any) -> Any:
+        """The parameters' pytree."""
 
 
 class Layout(NamedTuple):
@@ -30,6 +41,11 @@ class Layout(NamedTuple):
     @property
     def sizes(self) -> list[int]:
         return [math.prod(shape) for shape in self.shapes]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A group for each leaf."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def flatten(self, params: Any) -> np.ndarray:
         return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)], dtype=float)
@@ -53,7 +69,7 @@ class ResidualObjective(ChunkedLoss):
     chunks: tuple[Any, ...]  # arrays of shape (chunks, rows a chunk, ...)
     count: ArrayLike
     residual_fn: Callable[..., Array] = static()
-    layout: Layout = static()
+    layout: Arrangement = static()
     share: ArrayLike | None = None  # in a batch: 1 for each real row, 0 for each that pads it
 
     @property
@@ -62,8 +78,7 @@ class ResidualObjective(ChunkedLoss):
 
     @property
     def groups(self) -> np.ndarray:
-        """A group for each leaf of the parameters."""
-        return np.repeat(np.arange(len(self.layout.sizes)), self.layout.sizes)
+        return self.layout.groups
 
     @property
     def is_likelihood(self) -> bool:

@@ -20,10 +20,10 @@ Entry = dict[str, Array]
 class Best(NamedTuple):
     """The weights to hand back: the last, or with validation those that did best on it."""
 
-    weights: Array
-    loss: Array
-    validation_loss: Array
-    epoch: Array
+    weights: Any  # JAX arrays in the loop, and NumPy's once the runner returns them
+    loss: Any
+    validation_loss: Any
+    epoch: Any
 
 
 class Run(NamedTuple):

@@ -15,6 +15,7 @@ from jaxnet.core.network import Network, as_params, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.core.objective import Objective
 from jaxnet.core.residual_objective import Layout, ResidualObjective
+from jaxnet.core.slopes import with_slopes
 from jaxnet.engine.ensemble import outputs
 from jaxnet.engine.machine import Size
 
@@ -31,17 +32,23 @@ class NetworkProblem:
         weights: ArrayLike | None = None,
         output_weights: ArrayLike | None = None,
         ranges: ArrayLike | None = None,
+        slopes: ArrayLike | None = None,
     ) -> None:
         self.net, self.error = net, as_loss(loss, net)
         self.x, self.y = self._checked(x, y)
         self.row_weights = checks.as_weights("weights", weights, len(self.x))
         self.output_weights = checks.as_weights("output_weights", output_weights, net.sizes[-1])
         self.ranges = np.column_stack([self.x.min(0), self.x.max(0)]) if ranges is None else ranges
+        self.slopes = None if slopes is None else self._checked_slopes(slopes)
 
     def size(self, second_order: bool) -> Size:
-        return Size(self.y.size, self.net.size, second_order)
+        errors = self.y.size + (0 if self.slopes is None else self.slopes.size)
+        return Size(errors, self.net.size, second_order)
 
     def objective(self) -> Objective:
+        if self.slopes is not None:
+            emphasis = np.outer(self.row_weights, self.output_weights)
+            return with_slopes(self.net, self.x, self.y, self.slopes, emphasis)
         return self._objective(self.x, self.y, self.row_weights)
 
     def validation(self, x: ArrayLike, y: ArrayLike) -> Objective:
@@ -58,8 +65,9 @@ class NetworkProblem:
         return unflatten(self.net, weights)
 
     def mse(self, params: Any, unpenalised_loss: np.ndarray | None) -> np.ndarray:
-        plain = np.all(self.row_weights == 1) and np.all(self.output_weights == 1)
-        if plain and self.error == SquaredError() and unpenalised_loss is not None:
+        even = np.all(self.row_weights == 1) and np.all(self.output_weights == 1)
+        plain = even and self.error == SquaredError() and self.slopes is None
+        if plain and unpenalised_loss is not None:
             return unpenalised_loss
         members = (
             jax.tree.map(lambda a, m=m: a[m : m + 1], params) for m in range(len(params[0][1]))
@@ -78,6 +86,17 @@ class NetworkProblem:
         if self.error == CrossEntropy() and np.any(np.abs(y.sum(axis=1) - 1) > 1e-6):
             raise ValueError(f"with a softmax output, each row of {prefix}y must add up to 1")
         return x, y
+
+    def _checked_slopes(self, given: ArrayLike) -> np.ndarray:
+        slopes, shape = checks.as_floats("slopes", given), (*self.y.shape, self.x.shape[1])
+        if slopes.squeeze().shape != tuple(length for length in shape if length > 1):
+            raise ValueError(
+                f"slopes must have shape (rows, outputs, inputs), {shape}, not {slopes.shape}"
+            )
+        if self.error != SquaredError():
+            raise ValueError('slopes need the loss "mse"')
+        checks.as_table("slopes", slopes.reshape(len(self.x), -1), None, gaps=True)
+        return slopes.reshape(shape)
 
     def _objective(self, x: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> Objective:
         emphasis = np.outer(row_weights, self.output_weights)

@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
 
 def run(jobs: Sequence[Job]) -> list[Outcome]:
     """Train every member of every job. Jobs share the cores, so one's stragglers idle none."""
-    fitting = min(job.size.blocks_that_fit(len(job.seeds)) for job in jobs)
+    fitting = min((job.size.blocks_that_fit(len(job.seeds)) for job in jobs), default=1)
     lanes = machine.lanes()[:fitting]
     free_lanes: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for device in lanes:
@@ -199,7 +199,7 @@ class _Block:
         self.seconds += seconds
         if gained.any():
             aim = min(_SEGMENT_SECONDS, self.job.time_limit / 10)
-            self.segment = int(min(max(aim * gained.max() / (seconds + 1e-9), 1), SEGMENT))
+            self.segment = min(max(int(aim * gained.max() / (seconds + 1e-9)), 1), SEGMENT)
         late = (self.seconds > self.job.time_limit) & (runs.stop == Stop.RUNNING)
         self._stop(runs, late, Stop.TIME)
 

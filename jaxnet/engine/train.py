@@ -38,6 +38,7 @@ def train(
     decay: float = 0.0,
     weights: ArrayLike | None = None,
     output_weights: ArrayLike | None = None,
+    slopes: ArrayLike | None = None,
     record: Callable[[Any], Any] | None = None,
     dtype: DTypeLike = np.float64,
 ) -> Ensemble:
@@ -64,6 +65,7 @@ def train(
         decay: Adds decay·Σw² to the summed loss; biases count as weights.
         weights: One for each row. A weight of 2 counts a row twice.
         output_weights: One for each output.
+        slopes: Measured ∂y/∂x, (rows, outputs, inputs), to fit as well; NaN where unknown.
         record: A JAX function of the parameters, returning an array or a dict of them for
             the history at each epoch.
         dtype: float64, or float32 for speed on a GPU.
@@ -82,7 +84,7 @@ def train(
     decay = checks.number("decay", decay, "[0, inf)")
 
     with machine.full_precision():
-        problem = _problem(net, x, y, loss, weights, output_weights, ranges)
+        problem = _problem(net, x, y, loss, weights, output_weights, ranges, slopes)
         given = None if params is None else np.atleast_2d(problem.flatten(params))
         if seeds is None:
             seeds = 1 if given is None else len(given)
@@ -131,7 +133,7 @@ def _problem(
         )
     if loss != "mse" or any(option is not None for option in network_options):
         raise ValueError(
-            "loss, weights, output_weights and ranges are for networks; "
+            "loss, weights, output_weights, ranges and slopes are for networks; "
             "a custom model's own functions decide these"
         )
     return CustomProblem(Custom(*net), x, y)

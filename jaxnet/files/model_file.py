@@ -76,8 +76,8 @@ def read(path: str | os.PathLike[str]) -> Model:
     """Read a model file."""
     with Path(path).open("rb") as file:
         try:
+            size = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
             with np.lib.npyio.NpzFile(file) as arrays:
-                size = sum(entry.file_size for entry in arrays.zip.infolist())  # type: ignore[union-attr]
                 if size > MAX_BYTES:
                     problem = f"unpacks to {size:,} bytes, past the limit of {MAX_BYTES:,}"
                 elif "jaxnet" not in arrays:

@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[\s_.-])?(id|index|idx)|row|no\.?|#|unnamed: \d+|(row|sample|run|case)[\s_]?(no\.?|number)?)|.*[a-z]I[dD]"
+    r"(?i:(.*[\s_.-])?(id|index|idx)|row|no\.?|#|unnamed: \d+"
+    r"|(row|sample|run|case)[\s_]?(no\.?|number)?)|.*[a-z]I[dD]"
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -30,6 +31,7 @@ class Column(NamedTuple):
     typical: float = 0.0  # the median code, or the commonest level
     gaps: int = 0
     note: str = ""  # why it is not used
+    binary: bool = False  # it holds only 0 and 1, so nothing between them means anything
 
 
 def split(table: Any, name: str = "x") -> tuple[list[str] | None, list[Any]]:
@@ -69,9 +71,9 @@ def describe(table: Any) -> tuple[tuple[Column, ...], np.ndarray, bool]:
 def read(columns: Sequence[Column], table: Any, named: bool) -> np.ndarray:
     """The codes of new rows. Columns are matched by name if both sides have names."""
     plain = type(table) is np.ndarray and table.dtype.kind == "f" and table.ndim == 2
-    if plain and table.shape[1] == len(columns) and all(c.kind == "number" for c in columns):
-        if not np.isinf(table).any():
-            return table.astype(float, copy=False)
+    plain = plain and table.shape[1] == len(columns) and all(c.kind == "number" for c in columns)
+    if plain and not np.isinf(table).any():
+        return table.astype(float, copy=False)
     if getattr(table, "ndim", 0) == 1 and hasattr(table, "to_dict") and len(columns) > 1:
         table = table.to_dict()  # one row of a DataFrame
     names, cells = split(table)
@@ -188,26 +190,32 @@ def _describe(name: str, cells: Any) -> tuple[Column, np.ndarray]:
     else:
         codes = to_codes(column, cells)
     known = codes[~np.isnan(codes)]
+    if _is_identifier(column, np.unique(known), len(known)):
+        return Column(name, "unused", note="an identifier"), np.full(len(codes), np.nan)
+    return with_range(column, codes), codes
+
+
+def with_range(column: Column, codes: np.ndarray) -> Column:
+    """The column, described by these rows."""
+    known = np.sort(codes[~np.isnan(codes)])
+    if not len(known):
+        return Column(column.name, "unused", note=column.note or "empty")
     values, counts = np.unique(known, return_counts=True)
-    if not len(known) or _is_identifier(column, values, len(known)):
-        note = "an identifier" if len(known) else "empty"
-        return Column(name, "unused", note=note), np.full(len(codes), np.nan)
     return column._replace(
-        low=float(values[0]),
-        high=float(values[-1]),
-        typical=float(
-            values[counts.argmax()] if column.levels else np.sort(known)[len(known) // 2]
-        ),
+        low=float(known[0]),
+        high=float(known[-1]),
+        typical=float(values[counts.argmax()] if column.levels else known[len(known) // 2]),
         gaps=len(codes) - len(known),
+        binary=values.tolist() == [0, 1],
         note="constant" if len(values) == 1 and len(known) == len(codes) else "",
-    ), codes
+    )
 
 
 def _is_identifier(column: Column, values: np.ndarray, rows: int) -> bool:
     if column.kind == "category":
         return len(values) == rows >= 8 or len(values) > max(20, 0.7 * rows)
     # A count can be a real input, such as a cycle number, so its name must say that it is none.
-    counts = column.kind == "number" and len(values) == rows and np.all(values % 1 == 0)
+    counts = column.kind == "number" and len(values) == rows > 0 and np.all(values % 1 == 0)
     return bool(counts and _IDENTIFIER.fullmatch(column.name))
 
 

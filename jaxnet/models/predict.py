@@ -33,7 +33,8 @@ def probabilities(model: Model, x: Any) -> np.ndarray:
     """Return (rows, classes), with the classes in the order of `model.decoding.classes`."""
     if model.decoding.classes is None:
         raise ValueError(
-            'this model predicts numbers, not classes; use `interval`, or fit with task="classification"'
+            "this model predicts numbers, not classes; "
+            'use `interval`, or fit with task="classification"'
         )
     return all_classes(evaluate(model, read(model, x)))
 
@@ -54,7 +55,7 @@ def function(model: Model) -> Callable[[Any], jax.Array]:
     Give a category as its index among the column's `levels`, and a date as days since 1970.
     A classifier's outputs are probabilities. It computes in the caller's precision.
     """
-    _require_static(model)
+    require_static(model)
 
     def apply(x: Any) -> jax.Array:
         x = jnp.asarray(x, float)
@@ -74,7 +75,7 @@ def function(model: Model) -> Callable[[Any], jax.Array]:
 
 def read(model: Model, x: Any) -> np.ndarray:
     """The codes of x, for a model without memory."""
-    _require_static(model)
+    require_static(model)
     return columns.read(model.encoding.columns, x, model.encoding.named)
 
 
@@ -110,7 +111,7 @@ def all_classes(outputs: Any) -> Any:
     return xp.concatenate([1 - outputs, outputs], axis=-1) if outputs.shape[-1] == 1 else outputs
 
 
-def _require_static(model: Model) -> None:
+def require_static(model: Model) -> None:
     if not isinstance(model, Model):
         raise TypeError(
             f"expected a model from `fit` or `load`, not {type(model).__name__}; "

@@ -39,7 +39,7 @@ class VetoState(NamedTuple):
 def adapt_rate(
     rate: float, increase: float, decrease: float
 ) -> optax.GradientTransformationExtraArgs:
-    """Scale by −rate. The rate grows after a step that lowered the loss; after a veto it shrinks."""
+    """Scale by −rate. It grows after a step that lowered the loss, and shrinks after a veto."""
 
     def init(params: Any) -> RateState:
         return RateState(_scalar(rate, params), _scalar(jnp.nan, params), params)

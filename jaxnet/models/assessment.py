@@ -1,0 +1,145 @@
+"""What the held-out rows say: scores, baselines, and the correction of the intervals."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special
+
+from jaxnet.models import baselines, committee, scores, uncertainty
+from jaxnet.models.model import HeldOut, Table, Uncertainty
+from jaxnet.models.predict import all_classes, in_chunks, mean_output
+from jaxnet.models.sample import Part, Sample
+from jaxnet.models.training import Trained
+
+_LEVEL = 0.9
+
+
+class Fold(NamedTuple):
+    """Rows held out, and the networks that were scaled, trained and weighted without them."""
+
+    number: int
+    held: np.ndarray  # a mask over the sample
+    part: Part
+    networks: list[list[Trained]]  # for each candidate
+    shares: committee.Shares
+
+
+def predicted(sample: Sample, part: Part, shares: committee.Shares, rows: Any) -> np.ndarray:
+    """A committee's predictions in the user's units, or every class's probability."""
+    members = committee.gather(shares)
+    outputs = in_chunks(lambda c: mean_output(members, part.encoding.apply(c)), sample.codes[rows])
+    return all_classes(outputs) if sample.classes else part.decoding.apply(outputs)
+
+
+def measured(sample: Sample, rows: Any) -> np.ndarray:
+    """The targets, shaped like `predicted`."""
+    return all_classes(sample.values[rows]) if sample.classes else sample.values[rows]
+
+
+def mean_loss(sample: Sample, rows: Any, guesses: np.ndarray, scale: np.ndarray) -> float:
+    """The log loss, or the squared error in units of `scale`."""
+    scale = 1.0 if sample.classes else scale  # type: ignore[assignment]
+    losses = scores.row_losses(measured(sample, rows) / scale, guesses / scale, sample.classes)
+    weights = sample.weights[rows][:, None] * ~np.isnan(losses)
+    return float(np.sum(weights * np.nan_to_num(losses)) / weights.sum())
+
+
+def held_rows(folds: Sequence[Fold]) -> np.ndarray:
+    """The held-out rows, fold after fold: the order of every array that joins the folds."""
+    return np.concatenate([np.flatnonzero(fold.held) for fold in folds])
+
+
+def out_of_fold(sample: Sample, folds: Sequence[Fold]) -> HeldOut:
+    """Predict each fold's rows, by its networks and by the baselines."""
+    rows, surfaces = held_rows(folds), []
+    for fold in folds:
+        plain = sample.part(~fold.held, fold.held, warp=False)
+        new = plain.encoding.apply(sample.codes[fold.held])
+        fitted = baselines.surfaces(plain.x, plain.y, plain.emphasis, new, sample.classes)
+        surfaces.append(
+            {k: v if sample.classes else plain.decoding.apply(v) for k, v in fitted.items()}
+        )
+    return HeldOut(
+        sample.rows[rows],
+        np.concatenate([np.full(fold.held.sum(), fold.number) for fold in folds]),
+        measured(sample, rows),
+        np.vstack([predicted(sample, fold.part, fold.shares, fold.held) for fold in folds]),
+        {name: np.vstack([each[name] for each in surfaces]) for name in surfaces[0]},
+    )
+
+
+def with_intervals(
+    sample: Sample, folds: Sequence[Fold], held_out: HeldOut, part: Part, shares: committee.Shares
+) -> tuple[HeldOut, Uncertainty]:
+    """The folds' intervals, and the final committee's uncertainty, corrected by their errors."""
+    clues = []
+    for fold in folds:
+        members, features = (
+            committee.gather(fold.shares),
+            fold.part.encoding.apply(sample.codes[fold.held]),
+        )
+        own = uncertainty.from_training(members, fold.shares[0][0].decay, fold.part)
+        mean, variance = uncertainty.moments(members, own, features)
+        clues.append((features, mean, variance, fold.part.standardise(sample.values[fold.held])))
+    known = uncertainty.from_training(committee.gather(shares), shares[0][0].decay, part)
+    known = uncertainty.calibrate(known, *map(np.vstack, zip(*clues, strict=True)))
+
+    quantile, ends = scipy.special.stdtrit(known.degrees, (1 + _LEVEL) / 2), []
+    for fold, (features, mean, variance, _) in zip(folds, clues, strict=True):
+        reach = quantile * uncertainty.scale_of(known, features, mean, variance)
+        ends.append([fold.part.decoding.apply(mean + sign * reach) for sign in (-1, 1)])
+    low, high = np.concatenate(ends, axis=1)
+    return held_out._replace(low=low, high=high), known
+
+
+def in_row_order(held_out: HeldOut) -> HeldOut:
+    order = np.argsort(held_out.rows)
+    fields = {
+        name: value[order]
+        for name, value in held_out._asdict().items()
+        if isinstance(value, np.ndarray)
+    }
+    return HeldOut(**fields, baselines={name: v[order] for name, v in held_out.baselines.items()})
+
+
+def score_table(sample: Sample, held_out: HeldOut, rows: Any, fitted: np.ndarray) -> Table:
+    """Scores on the held-out rows, and on the training `rows` given the model's fit to them."""
+    names, classes = sample.decoding.names, sample.classes
+    methods = {"jaxnet": held_out.predicted, **held_out.baselines}
+    each = [
+        scores.rows_for(names, "held out", m, held_out.measured, v, classes)
+        for m, v in methods.items()
+    ]
+    each.append(
+        scores.rows_for(names, "training", "jaxnet", measured(sample, rows), fitted, classes)
+    )
+    return tuple(row for output in zip(*each, strict=True) for row in output)
+
+
+def run_table(
+    sample: Sample, folds: Sequence[Fold], final: Sequence[Trained]
+) -> tuple[Table, np.ndarray]:
+    """A row and a learning curve for every network that was trained."""
+    runs = [(fold, network) for fold in folds for group in fold.networks for network in group]
+    rows, everyone = [], [*runs, *((None, network) for network in final)]
+    curves = np.full((len(everyone), max(len(n.curve) for _, n in everyone)), np.nan, np.float32)
+    for place, (fold, network) in enumerate(everyone):
+        held_out_loss = np.nan
+        with np.errstate(all="ignore"):  # a network that diverged has no finite loss
+            curves[place, : len(network.curve)] = network.curve
+            if fold is not None:
+                guesses = predicted(sample, fold.part, [(network, 1.0)], fold.held)
+                held_out_loss = mean_loss(sample, fold.held, guesses, fold.part.decoding.scale)
+        rows.append(
+            {
+                "network": str(network.net),
+                "fold": None if fold is None else fold.number,
+                "seed": network.seed,
+                "epochs": len(network.curve) - 1,
+                "loss": float(network.curve[-1]),
+                "held_out_loss": held_out_loss,
+                "stop": network.stop,
+            }
+        )
+    return tuple(rows), curves

@@ -1,0 +1,172 @@
+"""`fit`: from a table to a committee of small networks, with an honest score.
+
+It has two stages. First every candidate is trained once for each fold, without that fold's rows.
+Within a fold, networks are weighted by what their own training rows say, so the out-of-fold
+predictions, and the score, owe nothing to the rows they are measured on. Then those predictions
+choose the mixture of candidates, and the chosen ones are trained on all rows.
+"""
+
+import importlib.metadata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxnet.core import checks
+from jaxnet.engine import machine
+from jaxnet.models import assessment, candidates, region
+from jaxnet.models import folds as folding
+from jaxnet.models.committee import gather
+from jaxnet.models.model import Model
+from jaxnet.models.predict import all_classes
+from jaxnet.models.sample import Sample
+from jaxnet.models.search import Search
+from jaxnet.models.targets import Bounds
+
+_MANY_ROWS = 5000  # past this, three folds score as well as five, in half the time
+_SLICES = 100  # that a `split` is made of
+
+
+def fit(
+    x: Any,
+    y: Any,
+    *,
+    task: Literal["regression", "classification"] | None = None,
+    hidden: Any = None,
+    members: int | None = None,
+    seeds: int | Iterable[int] | None = None,
+    weights: Any = None,
+    bounds: Bounds | Mapping[str, Bounds] | None = None,
+    folds: int | None = None,
+    groups: Any = None,
+    ordered: bool = False,
+    split: Sequence[float] | None = None,
+    trainer: Any = None,
+    epochs: int | None = None,
+    stopping: Literal["early", "epochs"] = "early",
+    committee: Literal["weighted", "plain"] = "weighted",
+    structure: Literal["grow", "prune"] | None = None,
+) -> Model:
+    """Fit a table, choosing the networks' size and depth by cross-validation.
+
+    No setting is needed. The same table and settings always give the same model.
+
+    Args:
+        x: Inputs: a DataFrame, a dict of columns or an array of (rows, columns). Numbers, text,
+            booleans and dates all work, and so do gaps.
+        y: Targets: one column or several. Missing ones are skipped.
+        task: By default, classification for text, for two whole values, and for codes 0, 1, 2...
+            that are each about as common; otherwise regression.
+        hidden: Hidden units: 8, or (8, 4) for two layers, or 0 for none; a list, such as
+            [4, 8, (8, 4)], gives sizes to choose among.
+        members: The most networks to keep. 1 keeps the best restart of the best small network.
+        seeds: The restarts of each size; a number N means seeds 0 to N − 1.
+        weights: How much each row matters, relative to the others.
+        bounds: (low, high) for predictions, or a dict of them by target; None is an open end.
+            By default a target that is never negative stays so, and a fraction stays below 1.
+        folds: How many; by default 5, or 3 for over 5,000 rows.
+        groups: A label for each row, such as its batch or patient. A group is never split.
+        ordered: The rows are in time order, so hold out consecutive blocks.
+        split: (training, validation, test) shares, to hold out one test set instead of folds.
+        trainer: By default `br()`. Any other is kept from overfitting as `stopping` says.
+        epochs: The most epochs a run; by default from the table's shape.
+        stopping: "early" keeps each run's best weights on validation rows. "epochs" finds the
+            best number of epochs that way, and then trains that long on all rows.
+        committee: "weighted" mixes networks by their errors; "plain" averages the best size.
+        structure: "grow" (cascade correlation) or "prune" (Optimal Brain Surgeon).
+    """
+    settings = {"hidden": hidden, "members": members, "seeds": seeds, "trainer": trainer}
+    settings |= {"epochs": epochs, "structure": structure, "split": split, "bounds": bounds}
+    checks.one_of("stopping", stopping, ("early", "epochs"))
+    weighted = checks.one_of("committee", committee, ("weighted", "plain")) == "weighted"
+    if members is not None:
+        members = checks.whole_number("members", members, least=1)
+    if structure is not None:
+        checks.one_of("structure", structure, ("grow", "prune"))
+        if trainer is not None or epochs is not None:
+            raise ValueError("growing and pruning have their own training; drop trainer and epochs")
+    seeds = None if seeds is None else checks.seed_list(seeds)
+
+    sample = Sample.of(x, y, weights, task, bounds)
+    labels = _fold_labels(sample, folds, groups, ordered, split)
+    tested = [0] if split is not None else np.unique(labels).tolist()
+    shape = candidates.Shape(
+        len(sample.rows), len(sample.layout.features), sample.values.shape[1], sample.classes
+    )
+    plan = candidates.plan(shape, max(len(tested), 2), hidden, trainer, seeds, epochs, members == 1)
+    search = Search(sample, labels, shape, plan, stopping, weighted, members, structure, hidden)
+
+    with machine.single_threaded_blas:  # or the bits would depend on the number of cores
+        trials = search.cross_validate(tested)
+        mixture = search.mixture(trials)
+        if split is None:
+            rows: Any = slice(None)
+            part, final, shares = search.on_all_rows(trials, mixture)
+        else:
+            rows, part, final, shares = ~trials[0].held, trials[0].part, [], trials[0].shares
+
+        held_out, known = assessment.out_of_fold(sample, trials), None
+        if not sample.classes:
+            held_out, known = assessment.with_intervals(sample, trials, held_out, part, shares)
+        fitted = assessment.predicted(sample, part, shares, rows)
+        runs, curves = assessment.run_table(sample, trials, final)
+        return Model(
+            part.encoding,
+            gather(shares),
+            part.decoding,
+            uncertainty=known,
+            region=region.learn(part.x),
+            scores=assessment.score_table(sample, held_out, rows, fitted),
+            candidates=search.table(trials, mixture, shares),
+            runs=runs,
+            curves=curves,
+            held_out=assessment.in_row_order(held_out),
+            about={
+                "settings": {k: repr(v) for k, v in settings.items() if v is not None},
+                "folds": len(tested),
+                "versions": {
+                    p: importlib.metadata.version(p) for p in ("jaxnet-lm", "jax", "numpy")
+                },
+                "notes": _notes(sample, task),
+            },
+        )
+
+
+def _fold_labels(
+    sample: Sample, folds: int | None, groups: Any, ordered: bool, split: Sequence[float] | None
+) -> np.ndarray:
+    """Each row's fold. In a split, 0 is the test set, 1 validation, and −1 is never held out."""
+    if groups is not None:
+        if np.shape(groups) != (sample.given,):
+            raise ValueError(f"groups must have one label a row, not shape {np.shape(groups)}")
+        groups = np.asarray(groups, dtype=object)[sample.rows]
+    strata = all_classes(sample.values).argmax(axis=1) if sample.classes else None
+    if split is None:
+        default = 5 if len(sample.rows) <= _MANY_ROWS else 3
+        count = default if folds is None else checks.whole_number("folds", folds, least=2)
+        return folding.assign(sample.codes, count, 0, groups, ordered, strata)
+
+    if folds is not None or len(split) != 3 or min(split) <= 0 or abs(sum(split) - 1) > 1e-6:
+        raise ValueError("split must be three positive shares that add up to 1, without folds")
+    slices = folding.assign(
+        sample.codes, min(_SLICES, len(sample.rows) // 2), 0, groups, ordered, strata
+    )
+    count = slices.max() + 1
+    test, validation = max(round(split[2] * count), 1), max(round(split[1] * count), 1)
+    if test + validation >= count:
+        raise ValueError("there are too few rows or groups to split three ways")
+    place = (np.arange(count) if ordered else np.random.default_rng(0).permutation(count))[slices]
+    return np.select([place >= count - test, place >= count - test - validation], [0, 1], -1)
+
+
+def _notes(sample: Sample, task: str | None) -> tuple[str, ...]:
+    notes, decoding = [], sample.decoding
+    if left_out := sample.given - len(sample.rows):
+        notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
+    if decoding.classes is None:
+        for name, low, high in zip(decoding.names, decoding.low, decoding.high, strict=True):
+            if np.isfinite([low, high]).any():
+                notes.append(f"Predictions of {name} are kept within [{low:.3g}, {high:.3g}].")
+    elif task is None and decoding.classes.dtype.kind in "iuf":
+        notes.append('The target was read as classes; task "regression" reads it as a quantity.')
+    return tuple(notes)

@@ -1,0 +1,67 @@
+"""Dividing rows into folds, so that nothing in one fold gives away another."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jaxnet.models import columns
+
+
+def assign(
+    codes: np.ndarray,
+    count: int,
+    seed: int,
+    groups: Any = None,
+    ordered: bool = False,
+    strata: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each row's fold, from 0. There are fewer than `count` folds if there are fewer units.
+
+    Rows of one group share a fold, and so do repeats of the same inputs unless they are all
+    there is. `ordered` rows are cut into consecutive blocks instead of being dealt at random.
+    `strata`, such as classes, are spread evenly.
+    """
+    units = np.arange(len(codes)) if groups is None else _groups(groups, len(codes))
+    if not ordered:
+        joined = _joined(units, _repeats(codes))
+        units = joined if joined.max() + 1 >= min(count, units.max() + 1) else units
+    _, first, units, sizes = np.unique(
+        units, return_index=True, return_inverse=True, return_counts=True
+    )
+    count, folds = min(count, len(sizes)), np.empty(len(sizes), int)
+    if ordered:
+        folds[np.argsort(first)] = np.arange(len(sizes)) * count // len(sizes)
+        return folds[units]
+
+    kinds = np.zeros(len(sizes)) if strata is None else strata[first]
+    loads = [(0, fold) for fold in range(count)]
+    for unit in np.lexsort((np.random.default_rng(seed).random(len(sizes)), kinds, -sizes)):
+        load, folds[unit] = loads[0]
+        heapq.heapreplace(loads, (load + int(sizes[unit]), loads[0][1]))
+    return folds[units]
+
+
+def _groups(groups: Any, rows: int) -> np.ndarray:
+    if np.shape(groups) != (rows,):
+        raise ValueError(f"groups must have one label a row, ({rows},), not {np.shape(groups)}")
+    index, labels = columns.factorise(groups)
+    if index.min() < 0:
+        raise ValueError(f"groups has no label at row {index.argmin()} (counting from 0)")
+    if len(labels) < 2:
+        raise ValueError("groups must have at least two labels, so that one can be held out")
+    return index
+
+
+def _repeats(codes: np.ndarray) -> np.ndarray:
+    cells = np.ascontiguousarray(np.where(np.isnan(codes), np.inf, codes + 0.0))  # −0 becomes 0
+    return np.unique(cells.view(f"V{cells[0].nbytes}").ravel(), return_inverse=True)[1]
+
+
+def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The finest division of the rows that splits a unit of neither."""
+    rows = len(one)
+    links = scipy.sparse.coo_array((np.ones(rows), (one, rows + other)), shape=(2 * rows, 2 * rows))
+    labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    return np.unique(labels[one], return_inverse=True)[1]

@@ -1,0 +1,91 @@
+"""A user's table as arrays, and any part of it scaled by its own rows alone."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxnet.core import checks
+from jaxnet.models import columns, encoding, targets
+from jaxnet.models.encoding import Encoding
+from jaxnet.models.model import Decoding
+
+MAX_FEATURES = 20_000
+
+
+class Part(NamedTuple):
+    """Rows to train on, in the networks' units, with the maps that those rows decided."""
+
+    encoding: Encoding
+    decoding: Decoding
+    x: np.ndarray
+    y: np.ndarray
+    emphasis: np.ndarray  # of each row, with a mean of 1
+    folds: np.ndarray  # for holding out some of these rows in turn
+    precision: np.ndarray  # of each output, relative to the others
+
+    @property
+    def classes(self) -> bool:
+        return self.decoding.classes is not None
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        """Targets in the networks' units."""
+        return (values - self.decoding.centre) / self.decoding.scale
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """The rows of a table that have a target and a weight."""
+
+    layout: Encoding
+    decoding: Decoding
+    codes: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+    rows: np.ndarray  # positions in the user's table
+    given: int  # how many rows that had
+
+    @classmethod
+    def of(cls, x: Any, y: Any, weights: Any, task: str | None, bounds: Any) -> Self:
+        described, codes, named = columns.describe(x)
+        decoding, values = targets.describe(y, task, bounds)
+        if len(codes) != len(values):
+            hint = "; x looks transposed: rows are samples" if codes.shape[1] == len(values) else ""
+            raise ValueError(f"x has {len(codes)} rows but y has {len(values)}{hint}")
+        unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
+        if unaligned and set(x.index) == set(y.index):
+            raise ValueError("x and y hold the same rows in different orders; use y.loc[x.index]")
+        if named and hasattr(y, "iloc"):
+            for name in set(decoding.names) & {column.name for column in described}:
+                raise ValueError(f"the target {name!r} is also a column of x; drop it from x")
+        weights = checks.as_weights("weights", weights, len(codes))
+        rows = np.flatnonzero(~np.isnan(values).all(axis=1) & (weights > 0))
+        if len(rows) < 3:
+            raise ValueError(f"fit needs at least 3 rows with a target, not {len(rows)}")
+        if len(rows) < len(codes):  # a row that is left out must not stretch the training range
+            described = tuple(map(columns.with_range, described, codes[rows].T))
+        layout = encoding.lay_out(described, codes[rows], named)
+        if len(layout.features) > MAX_FEATURES:
+            raise ValueError(
+                f"{len(layout.features):,} inputs is past the limit of {MAX_FEATURES:,}"
+            )
+        return cls(layout, decoding, codes[rows], values[rows], weights[rows], rows, len(codes))
+
+    @property
+    def classes(self) -> bool:
+        return self.decoding.classes is not None
+
+    def part(self, chosen: np.ndarray, folds: np.ndarray, *, warp: bool = True) -> Part:
+        """The chosen rows, with scaling that no other row has influenced."""
+        codes, values, weights = self.codes[chosen], self.values[chosen], self.weights[chosen]
+        learnt = encoding.learn(self.layout, codes, warp=warp)
+        decoding = targets.scaled(self.decoding, values)
+        return Part(
+            learnt,
+            decoding,
+            learnt.apply(codes),
+            (values - decoding.centre) / decoding.scale,
+            weights / weights.mean(),
+            folds[chosen],
+            np.ones(values.shape[1]),
+        )

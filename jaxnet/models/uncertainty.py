@@ -1,0 +1,195 @@
+"""Intervals for new measurements.
+
+The variance at a point is the sum of three parts: the noise; what is unknown about the weights,
+gᵀΣg for the gradient g of the first member's output and the Gauss-Newton posterior Σ; and the
+spread between members. Held-out errors then correct it: a factor exp(linear in the features, the
+prediction and its square) allows for uneven noise, and a Student's t for heavy tails.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from jaxnet.core import checks
+from jaxnet.core.losses import SquaredError
+from jaxnet.core.network import Network, Params
+from jaxnet.core.network_objective import Chunk, factorise, weight_groups
+from jaxnet.engine import machine
+from jaxnet.engine.ensemble import outputs
+from jaxnet.models import predict
+from jaxnet.models.model import Members, Model, Uncertainty
+from jaxnet.models.sample import Part
+
+_MOST_WEIGHTS = 1000  # in a posterior, whose factor then takes 2 MB of a model file
+_CHUNK = 512
+_LEAST_DECAY = 0.01  # stands in for the prior of a trainer that has none
+_LARGEST_EXPONENT = 5.0
+_DEGREES = (2.5, 3, 4, 5, 7, 10, 20, 100)
+
+
+def interval(model: Model, x: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    """Return (low, high), each shaped like `predict`'s result.
+
+    A new measurement falls between them with probability `level`, if its row is like the
+    training rows. The interval includes the noise, and widens away from the data.
+    """
+    low, high = bounds(model, predict.read(model, x), level)
+    return (low[:, 0], high[:, 0]) if model.decoding.vector else (low, high)
+
+
+def bounds(model: Model, codes: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """`interval` for codes: two arrays of (rows, outputs)."""
+    level = checks.number("level", level, "(0, 1)")
+    mean, scale, degrees = distribution(model, codes)
+    reach = scale * scipy.special.stdtrit(degrees, (1 + level) / 2)
+    return model.decoding.apply(mean - reach), model.decoding.apply(mean + reach)
+
+
+def distribution(model: Model, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre, scale and degrees of freedom of each prediction's t, in the networks' units."""
+    if model.decoding.classes is not None:
+        raise ValueError("a classifier has no intervals; use `probabilities`")
+    if (known := model.uncertainty) is None:
+        raise ValueError("this model has no intervals, because it did not come from `fit`")
+
+    def on_chunk(codes: np.ndarray) -> np.ndarray:
+        features = model.encoding.apply(codes)
+        mean, variance = moments(model.committee, known, features)
+        return np.stack([mean, scale_of(known, features, mean, variance)], axis=1)
+
+    both = predict.in_chunks(on_chunk, codes)
+    return both[:, 0], both[:, 1], known.degrees
+
+
+def moments(
+    committee: Sequence[Members], known: Uncertainty, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The committee's mean and the three-part variance, each (rows, outputs)."""
+    each = np.concatenate([outputs(m.net, m.params, features) for m in committee])
+    shares = np.concatenate([m.shares for m in committee])
+    mean = np.tensordot(shares, each, 1)
+    variance = known.noise + np.tensordot(shares, (each - mean) ** 2, 1)
+    if known.posterior is not None:
+        factor = known.posterior.astype(float).T
+
+        def unknown(rows: np.ndarray) -> np.ndarray:
+            slopes = _slopes(committee[0], rows)
+            whitened = slopes.reshape(-1, len(factor)) @ factor
+            return np.einsum("ij,ij->i", whitened, whitened).reshape(slopes.shape[:2])
+
+        variance += predict.in_chunks(unknown, features, _CHUNK)
+    return mean, variance
+
+
+def scale_of(
+    known: Uncertainty, features: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """The scale of the t, after the corrections."""
+    slopes = known.unevenness
+    exponent = features @ slopes[:-2] + mean * slopes[-2] + mean**2 * slopes[-1]
+    factor = np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    return known.stretch * np.sqrt(variance * factor)
+
+
+def from_training(committee: Sequence[Members], decay: Any, part: Part) -> Uncertainty:
+    """The noise and the posterior, from the rows that a committee was trained on; uncorrected."""
+    net, count = committee[0].net, part.y.shape[1]
+    emphasis = np.where(np.isnan(part.y), 0.0, np.outer(part.emphasis, part.precision))
+    first = jax.tree.map(lambda leaf: leaf[:1], committee[0].params)
+    squares = emphasis * np.nan_to_num(outputs(net, first, part.x)[0] - part.y) ** 2
+
+    determined, factor = 0.0, None
+    if net.size <= _MOST_WEIGHTS:
+        gram = np.zeros((net.size, net.size))
+        for at in range(0, len(part.x), _CHUNK):
+            slopes = _slopes(committee[0], part.x[at : at + _CHUNK])
+            rows = (np.sqrt(emphasis[at : at + _CHUNK, :, None]) * slopes).reshape(-1, net.size)
+            gram += rows.T @ rows
+        prior = decay[weight_groups(net)] if np.ndim(decay) else np.full(net.size, _LEAST_DECAY)
+        prior = prior + 1e-14 * np.trace(gram)  # or rounding could defeat the factorisation
+        lower = scipy.linalg.cholesky(gram + np.diag(prior), lower=True)
+        factor = scipy.linalg.solve_triangular(lower, np.eye(net.size), lower=True)
+        determined = net.size - prior @ np.sum(factor**2, axis=0)
+
+    spare = max(1 - determined / emphasis.astype(bool).sum(), 0.05)
+    noise = squares.sum(axis=0) / np.maximum(emphasis.sum(axis=0), 1e-300) / spare + 1e-30
+    if factor is not None:
+        factor = (np.sqrt(np.mean(noise * part.precision)) * factor).astype(np.float32)
+    ones = np.ones(count)
+    return Uncertainty(noise, factor, np.zeros((part.x.shape[1] + 2, count)), ones, 100 * ones)
+
+
+def calibrate(
+    known: Uncertainty,
+    features: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    measured: np.ndarray,
+) -> Uncertainty:
+    """Fit the corrections to held-out rows, given the moments that were predicted for them."""
+    slopes = []
+    for k, truth in enumerate(measured.T):
+        clues = np.column_stack([features, mean[:, k], mean[:, k] ** 2])[~np.isnan(truth)]
+        slopes.append(
+            _unevenness(clues, ((truth - mean[:, k]) ** 2 / variance[:, k])[~np.isnan(truth)])
+        )
+    known = known._replace(unevenness=np.column_stack(slopes))
+    scores = (measured - mean) / scale_of(known, features, mean, variance)
+    stretch, degrees = np.transpose([_student(z[~np.isnan(z)]) for z in scores.T])
+    return known._replace(stretch=stretch, degrees=degrees)
+
+
+def _unevenness(clues: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+    """Slopes of the log of the squared errors, shrunk to 0 unless they are clearly there."""
+    rows, count = clues.shape
+    if rows < 10 * count or not np.median(ratios):
+        return np.zeros(count)
+    logs = np.log(ratios + 0.02 * np.median(ratios))
+    clues, logs = clues - clues.mean(axis=0), logs - logs.mean()
+    slopes = np.linalg.solve(clues.T @ clues + 0.02 * rows * np.eye(count), clues.T @ logs)
+    explained = np.sum((clues @ slopes) ** 2) / (count * logs.var() + 1e-300)
+    return slopes * max(1 - 2 / (explained + 1e-300), 0)
+
+
+def _student(scores: np.ndarray) -> tuple[float, float]:
+    """The scale and degrees of freedom of the most likely t about 0."""
+    squares, fits = scores**2 + 1e-12, []
+    for degrees in _DEGREES if len(scores) > 1 else ():
+        variance = float(np.median(squares))
+        for _ in range(30):
+            variance = float(np.mean(squares * (degrees + 1) / (degrees + squares / variance)))
+        fits.append((log_density(scores, variance**0.5, degrees).sum(), variance**0.5, degrees))
+    _, scale, degrees = max(fits, default=(0, 1.0, 1))
+    # A scale that few rows decided is itself uncertain, which makes the tails heavier.
+    return scale, 1 / (1 / degrees + 1 / max(len(scores), 1))
+
+
+def log_density(errors: np.ndarray, scale: Any, degrees: Any) -> np.ndarray:
+    """Of Student's t."""
+    norm = np.log(scale) + np.log(degrees) / 2 + scipy.special.betaln(0.5, degrees / 2)
+    return -norm - (degrees + 1) / 2 * np.log1p((errors / scale) ** 2 / degrees)
+
+
+def _slopes(members: Members, features: np.ndarray) -> np.ndarray:
+    """The first member's Jacobian on at most a chunk of rows: (rows, outputs, weights)."""
+    params = jax.tree.map(lambda leaf: leaf[0], members.params)
+    columns = np.pad(features, ((0, _CHUNK - len(features)), (0, 0))).T
+    with machine.full_precision():
+        jacobian = machine.compiled(_Jacobian(members.net), params, columns)(params, columns)
+    return np.asarray(jacobian).reshape(members.net.size, -1, _CHUNK).T[: len(features)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Jacobian:
+    net: Network
+
+    def __call__(self, params: Params, columns: jax.Array) -> jax.Array:
+        ones = jnp.ones((self.net.sizes[-1], _CHUNK))
+        _, factors = factorise(self.net, SquaredError(), params, Chunk(columns, ones, ones))
+        return jnp.vstack([layer.expanded() for layer in factors])
