@@ -1,0 +1,150 @@
+"""A user's table as the training, validation and test rows that every run of a sweep shares."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from jaxnet.core import checks
+from jaxnet.models import columns, folds
+from jaxnet.models.encoding import Encoding
+from jaxnet.models.model import Decoding
+from jaxnet.models.predict import all_classes
+from jaxnet.models.sample import Sample
+from jaxnet.sweeps.identity import digest
+from jaxnet.sweeps.settings import SPLITS, Settings
+
+Examples = tuple[np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Data:
+    """The rows of each split that has any."""
+
+    encoding: Encoding  # these two are learnt from the training rows alone
+    decoding: Decoding
+    encoded: dict[str, Examples]  # for networks
+    given: dict[str, Examples]  # in the user's units and shapes, for their own models
+    places: np.ndarray  # of each row's split in SPLITS, or −1 if it has no target
+    scaled: bool
+    digest: str
+
+    @classmethod
+    def of(cls, x: Any, y: Any, groups: Any, test: Any, settings: Settings) -> Self:
+        sample = Sample.of(x, y, None, settings.task, None)
+        if groups is not None:
+            if np.shape(groups) != (sample.given,):
+                raise ValueError(f"groups needs {sample.given} labels, not {np.shape(groups)}")
+            groups = np.asarray(groups, dtype=object)[sample.rows]
+        place = _deal(sample, groups, settings)
+        given = {
+            SPLITS[each]: (sample.codes[place == each], sample.values[place == each])
+            for each in np.unique(place)
+        }
+        encoding, decoding, *_ = sample.part(place == 0, place, warp=False)
+        if not settings.scale:
+            plain = tuple(f._replace(centre=0.0, scale=1.0) for f in encoding.features)
+            encoding, decoding = dataclasses.replace(encoding, features=plain), sample.decoding
+
+        about = [encoding.names, [list(column.levels) for column in encoding.columns]]
+        about += [list(decoding.names), _class_names(decoding)]
+        parts = [about, sample.codes, sample.values]
+        if groups is not None:
+            parts.append(folds.assign(sample.codes, len(groups), 0, groups, ordered=True))
+        if test is not None:
+            given["test"] = _test_rows(sample, test)
+            parts += given["test"]
+        places = np.full(sample.given, -1)
+        places[sample.rows] = place
+        flat_x = np.ndim(x) == 1
+        return cls(
+            encoding,
+            decoding,
+            {
+                split: (encoding.apply(codes), (values - decoding.centre) / decoding.scale)
+                for split, (codes, values) in given.items()
+            },
+            {
+                split: (codes[:, 0] if flat_x else codes, y[:, 0] if decoding.vector else y)
+                for split, (codes, y) in given.items()
+            },
+            places,
+            settings.scale,
+            digest(*parts),
+        )
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """A network's inputs and outputs."""
+        return len(self.encoding.features), len(self.decoding.scale)
+
+    @property
+    def measure(self) -> str:
+        """The name of the error. Targets in different units can be averaged only when scaled."""
+        if self.decoding.classes is not None:
+            return "log_loss"
+        return "scaled_mse" if self.scaled and self.sizes[1] > 1 else "mse"
+
+    @property
+    def loss(self) -> str:
+        return "crossentropy" if self.measure == "log_loss" else "mse"
+
+    @property
+    def last_transfer(self) -> str:
+        if self.measure != "log_loss":
+            return "purelin"
+        return "logsig" if self.sizes[1] == 1 else "softmax"
+
+    @property
+    def unit(self) -> float:
+        """From a network's mean loss to the measure."""
+        if self.measure == "log_loss":
+            return float(self.sizes[1])  # the loss is a mean over the outputs too
+        return float(self.decoding.scale[0]) ** 2 if self.measure == "mse" else 1.0
+
+
+def _deal(sample: Sample, groups: Any, settings: Settings) -> np.ndarray:
+    """Each row's place in SPLITS. Groups and repeated inputs stay together; classes are spread."""
+    shares = np.array(settings.split)
+    used = np.flatnonzero(shares)
+    if len(used) == 1:
+        return np.zeros(len(sample.rows), int)
+    # The fewer the slices, the more evenly each one holds the classes.
+    count = 20 if np.allclose(shares * 20, np.round(shares * 20)) else 100
+    strata = all_classes(sample.values).argmax(axis=1) if sample.classes else None
+    slices = folds.assign(
+        sample.codes, count, settings.split_seed, groups, settings.ordered, strata
+    )
+    if not settings.ordered:
+        slices = np.random.default_rng(settings.split_seed).permutation(slices.max() + 1)[slices]
+    ends = np.cumsum(np.bincount(slices)) / len(slices)
+    if len(ends) < len(used):
+        raise ValueError(f"there are too few groups to split {len(used)} ways")
+    lasts = [-1]
+    for later, aim in zip(range(len(used) - 1, 0, -1), np.cumsum(shares[used]), strict=False):
+        lasts.append(
+            int(np.clip(np.abs(ends - aim).argmin(), lasts[-1] + 1, len(ends) - 1 - later))
+        )
+    return used[np.searchsorted(lasts[1:], slices)]
+
+
+def _test_rows(sample: Sample, test: Sequence[Any]) -> Examples:
+    if not (isinstance(test, tuple | list) and len(test) == 2):
+        raise ValueError("test must be a pair, (x, y), of held-out rows")
+    layout, decoding = sample.layout, sample.decoding
+    codes = columns.read(layout.columns, test[0], layout.named)
+    kind = {"kind": "category", "levels": tuple(_class_names(decoding))} if sample.classes else {}
+    targets = [columns.Column(name)._replace(**kind) for name in decoding.names]  # type: ignore[arg-type]
+    values = columns.read(targets, test[1], len(targets) > 1)
+    if len(codes) != len(values):
+        raise ValueError(f"the test x has {len(codes)} rows but its y has {len(values)}")
+    known = ~np.isnan(values).all(axis=1)
+    if sample.classes:
+        one_hot = values == np.arange(len(targets[0].levels))[None]
+        values = one_hot[:, -len(decoding.scale) :].astype(float)
+    return codes[known], checks.as_table("the test y", values[known], None, gaps=True)
+
+
+def _class_names(decoding: Decoding) -> list[str]:
+    return [] if decoding.classes is None else list(map(columns.as_text, decoding.classes))
