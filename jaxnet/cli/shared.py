@@ -4,6 +4,8 @@ Options stay text until a command runs, so that `command_line` can write them ou
 """
 
 import argparse
+import contextlib
+import math
 import os
 import re
 import shlex
@@ -118,6 +120,7 @@ def read_data(arguments: argparse.Namespace, others: Sequence[str] = ()) -> Data
         "headed": table.headed,
         "missing": table.missing,
         "dates": table.dates,
+        "sha256": table.sha256,
     }
     return Data(frame[inputs], frame[targets], frame[others], notes, conventions)
 
@@ -156,6 +159,11 @@ def write_output(arguments: argparse.Namespace, files: Mapping[str, bytes]) -> N
     say([f"Wrote {', '.join(files)} in {folder}"])
 
 
+def print_text(text: str) -> None:
+    """Print to standard output, whose encoding may lack some letters of a user's names."""
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
 def print_csv(table: Any) -> None:
     """Write a table to standard output, as UTF-8 whatever the console's own encoding."""
     from jaxnet.files.tables import csv_chunks
@@ -170,6 +178,33 @@ def hidden_sizes(text: str) -> list[int | tuple[int, ...]]:
         raise ValueError(f"--hidden takes sizes such as 8, or 4,8,8x4, not {text!r}")
     sizes = [tuple(map(int, size.split("x"))) for size in text.split(",")]
     return [size if len(size) > 1 else size[0] for size in sizes]
+
+
+def level(text: str) -> float:
+    """The type of a --level option."""
+    if not 0 < (share := float(text)) < 1:
+        raise argparse.ArgumentTypeError(f"must be between 0 and 1, such as 0.95, not {text}")
+    return share
+
+
+def assignments(option: str, words: Iterable[str] | None) -> dict[str, str]:
+    """Values by name, from words such as age=28."""
+    pairs = {}
+    for word in words or ():
+        name, _, value = word.rpartition("=")
+        if not name.strip() or not value.strip():
+            raise ValueError(f"{option} takes NAME=VALUE, not {word!r}")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def number_range(option: str, text: str) -> tuple[float | None, float | None]:
+    """(low, high) from LOW:HIGH, with None for an end that is left out."""
+    with contextlib.suppress(ValueError):
+        low, high = (float(end) if end.strip() else None for end in text.split(":"))
+        if (-math.inf if low is None else low) <= (math.inf if high is None else high):
+            return low, high
+    raise ValueError(f"{option} takes a range such as 0:100, 0: or :100, not {text!r}")
 
 
 def command_line(arguments: argparse.Namespace, *positional: str) -> str:

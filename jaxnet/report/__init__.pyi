@@ -1,1 +1,11 @@
+from .accuracy import calibration as calibration
+from .accuracy import confusion as confusion
+from .accuracy import learning_curves as learning_curves
+from .accuracy import predicted_against_measured as predicted_against_measured
+from .accuracy import residuals as residuals
+from .accuracy import sizes as sizes
+from .effects import contour as contour
+from .effects import effect as effect
+from .effects import importance as importance
+from .model import model_report as model_report
 from .page import Page as Page

@@ -42,14 +42,19 @@ class Grid(NamedTuple):
     categories: tuple[str, ...] = ()  # the columns that the format marks as such
 
 
-def read_grid(
-    path: Path, sheet: str | int | None, separator: str | None, encoding: str | None
-) -> Grid:
-    """Read a file by what it holds, as instruments often give text the suffix .xls."""
+def read_bytes(path: Path) -> bytes:
+    """A file's contents, unless it is too large."""
     _limit(path.stat().st_size, MAX_BYTES, "bytes")
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     _limit(len(data), MAX_BYTES, "bytes")  # a pipe has no size until it is read
+    return data
+
+
+def read_grid(
+    data: bytes, sheet: str | int | None, separator: str | None, encoding: str | None
+) -> Grid:
+    """Read a file by what it holds, as instruments often give text the suffix .xls."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(data, sheet)
     if sheet is not None:

@@ -1,6 +1,7 @@
 """`read_table`: a table as people save it, as a DataFrame, or an error that says what is wrong."""
 
 import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxnet.files.tables import kinds, summaries
-from jaxnet.files.tables.grid import Grid, find, read_grid, tidy_text
+from jaxnet.files.tables.grid import Grid, find, read_bytes, read_grid, tidy_text
 from jaxnet.files.tables.layout import Shape, check_lengths, find_layout
 from jaxnet.files.tables.spelling import Figures
 
@@ -36,7 +37,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read delimited text, a workbook or Parquet. No option is needed unless an error names it.
 
-    The index holds the file's own row numbers. Columns are floats, dates or categories, and
+    The index holds the file's own row numbers. Columns are numbers, dates or categories, and
     `attrs["notes"]` says in words what was read, and what was left out.
 
     Args:
@@ -64,6 +65,7 @@ class Table:
     Attributes:
         names: Of the columns.
         headed: Whether the file gave those names.
+        sha256: Of the file.
         rows: The file's number for each sample's row.
         missing: Codes of a missing value, as given or found; None if there were neither.
         dates: The order of day and month, as given or as found by `frame`.
@@ -90,7 +92,10 @@ class Table:
         self.path, self.dates = Path(path), dates
         self.missing = None if missing is None else [tidy_text(str(m)) for m in _listed(missing)]
         with self._named_errors():
-            grid = read_grid(self.path, sheet, separator, encoding)
+            data = read_bytes(self.path)
+            self.sha256 = hashlib.sha256(data).hexdigest()
+            grid = read_grid(data, sheet, separator, encoding)
+            del data
             self._find_samples(grid, header, rows)
             self._read_numbers(grid.separator, decimal)
             self._drop_summaries()
@@ -228,7 +233,10 @@ class Table:
             )
         if name in self._percent:
             notes.append(f"Read the percentages in {name!r} as fractions")
-        return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
+        if self._codes:
+            values = np.where(np.isin(values, self._codes), np.nan, values)
+        whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
+        return values.astype(np.int64) if whole else values
 
     def _example(self, name: str, pattern: str) -> str:
         place = pc.index(
@@ -261,7 +269,7 @@ def _chosen_rows(ranges: str | None, count: int) -> np.ndarray:
 def _kinds_in_words(frame: pd.DataFrame) -> Iterator[str]:
     found: dict[str, list[str]] = {}
     for name, column in frame.items():
-        kind = {"f": "Numbers", "M": "Dates"}.get(column.dtype.kind, "Categories")
+        kind = {"f": "Numbers", "i": "Numbers", "M": "Dates"}.get(column.dtype.kind, "Categories")
         about = [_counted(len(column.cat.categories), "level")] if kind == "Categories" else []
         about += [f"{gaps:,} missing"] if (gaps := column.isna().sum()) else []
         found.setdefault(kind, []).append(f"{name} ({', '.join(about)})" if about else str(name))

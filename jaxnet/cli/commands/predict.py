@@ -1,0 +1,105 @@
+"""Predict the rows of a table, as CSV on standard output.
+
+Each row of DATA gives one row out, in order: its row number, the prediction under the
+target's name, an interval or each class's probability, and out_of_range, which is true
+where an input lies outside what the model was trained on.
+"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from jaxnet.cli import shared
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxnet.files.tables import Table
+    from jaxnet.models.model import Model
+
+EXAMPLES = """examples:
+  jaxnet predict results/model.npz new.csv > predicted.csv
+  jaxnet predict results/model.npz new.xlsx --keep "sample,batch" --level 0.95
+  jaxnet predict net.mat new.csv --inputs 2,3,4"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model.npz, or a network that MATLAB saved")
+    add("data", metavar="DATA", help="a CSV, text, Excel or Parquet file")
+    add("--level", type=shared.level, default=0.9, help="of the intervals (default: 0.9)")
+    add("--no-intervals", action="store_true", help="leave them out, which is faster")
+    add("--keep", action="append", metavar="COLUMNS", help="columns of DATA to copy to the output")
+    add(
+        "--inputs",
+        action="append",
+        metavar="COLUMNS",
+        help="the columns to use, in the model's order, if their names differ from its own",
+    )
+    shared.add_table_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import jaxnet
+    from jaxnet.cli import predicting
+
+    model = predicting.load_static(arguments.model)
+    defaults = predicting.reading_defaults(model.about.get("table", {}))
+    table = shared.open_table(arguments, arguments.data, **defaults)
+    columns = [("row", table.rows)]
+    columns += [(name, table.text(name)) for name in shared.column_names(table, arguments.keep)]
+    x, notes = _inputs(model, table, shared.column_names(table, arguments.inputs))
+    del table  # its text is larger than everything else here
+
+    names, places = model.decoding.names, []
+    if model.decoding.classes is not None:
+        probabilities = jaxnet.probabilities(model, x)
+        places.append(len(columns))
+        columns.append((names[0], predicting.labels(model, probabilities)))
+        columns += predicting.probability_columns(model, probabilities)
+    else:
+        answers = {"": jaxnet.predict(model, x)}
+        if model.uncertainty is not None and not arguments.no_intervals:
+            answers["_low"], answers["_high"] = jaxnet.interval(model, x, arguments.level)
+        for output, name in enumerate(names):
+            places.append(len(columns))
+            columns += [
+                (name + end, v.reshape(len(x), -1)[:, output]) for end, v in answers.items()
+            ]
+    flags = jaxnet.out_of_range(model, x)
+    if flags.any():
+        notes.append(f"Rows with an input outside its training range: {flags.sum():,}")
+    shared.say(notes)
+    shared.print_csv(predicting.distinct([*columns, ("out_of_range", flags)], places))
+
+
+def _inputs(model: "Model", table: "Table", chosen: list[str]) -> tuple["pd.DataFrame", list[str]]:
+    """The model's inputs under its own names, and what was read."""
+    from jaxnet.cli import predicting
+
+    every, trained = model.encoding.names, model.about.get("table", {})
+    needed = [column for column in model.encoding.columns if not column.note]
+    wanted = [column.name for column in needed]
+    by_name = table.headed and model.encoding.named and trained.get("headed", True) and not chosen
+    if chosen:
+        layout = next((each for each in (every, wanted) if len(each) == len(chosen)), None)
+        if layout is None:
+            raise ValueError(f"--inputs names {len(chosen)} columns; the model takes {len(every)}")
+        found = [chosen[layout.index(name)] for name in wanted]
+    else:
+        whole = trained.get("columns", every)
+        layouts = [whole, [name for name in whole if name not in model.decoding.names], every]
+        try:
+            found = predicting.match_columns(table, wanted, None if by_name else layouts)
+        except ValueError as error:
+            raise ValueError(f"{error} (--inputs gives them in the model's order)") from None
+
+    x = table.frame(found, predicting.input_kinds(needed, found))
+    notes = x.attrs.pop("notes")
+    x = x.set_axis(wanted, axis=1).reindex(columns=every)
+    # A constant's value has no effect, but a different one is still outside the training range.
+    for column in model.encoding.columns if by_name else ():
+        if (column.note, column.kind) == ("constant", "number") and column.name in table.names:
+            x[column.name] = table.frame([column.name], {column.name: "number"})[column.name]
+    if not by_name:
+        notes.append("Matched the columns to the model's inputs by position")
+    return x, notes

@@ -1,0 +1,79 @@
+"""From a file to a model's inputs, and from its answers to the columns of a CSV."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxnet.models.columns import Column, as_text, position
+
+if TYPE_CHECKING:
+    from jaxnet.files.tables import Table
+    from jaxnet.models.model import Model
+
+Named = list[tuple[str, Any]]
+
+
+def load_static(path: str) -> "Model":
+    """A model that answers each row by itself."""
+    from jaxnet.files.load import load
+
+    model = load(path)
+    if model.memory is not None:
+        raise ValueError(f"{path} is a series model, which needs the past; use jaxnet forecast")
+    return model
+
+
+def reading_defaults(conventions: dict[str, Any]) -> dict[str, Any]:
+    """What the training file settled, which a few new rows may be unable to show."""
+    return {option: conventions.get(option) for option in ("missing", "dates")}
+
+
+def match_columns(
+    table: "Table", wanted: Sequence[str], layouts: Iterable[Sequence[str]] | None
+) -> list[str]:
+    """The file's column for each wanted name.
+
+    Without `layouts` they are matched by name. With them, the file is taken to have the columns
+    of the first layout that is as wide as it is.
+    """
+    if layouts is None:
+        try:
+            return [table.names[position(table.names, name)] for name in wanted]
+        except ValueError as error:
+            raise ValueError(f"{table.path}: {error}") from None
+    for layout in layouts:
+        if len(layout) == len(table.names):
+            return [table.names[layout.index(name)] for name in wanted]
+    raise ValueError(
+        f"{table.path} has {len(table.names)} columns where {len(wanted)} are needed, and "
+        f"they cannot be matched by name"
+    )
+
+
+def input_kinds(columns: Iterable[Column], found: Iterable[str]) -> dict[str, str]:
+    """How to read each matched column: as it was read for training."""
+    return {name: column.kind for column, name in zip(columns, found, strict=True)}
+
+
+def labels(model: "Model", probabilities: np.ndarray) -> np.ndarray:
+    """The most probable class of each row, as text; empty where the model has no answer."""
+    classes = np.array([*map(as_text, model.decoding.classes), ""], dtype=object)  # type: ignore[misc]
+    return classes[np.where(np.isnan(probabilities).any(axis=1), -1, probabilities.argmax(axis=1))]
+
+
+def probability_columns(model: "Model", probabilities: np.ndarray) -> Named:
+    """A column for each class."""
+    names = (f"probability_{as_text(label)}" for label in model.decoding.classes)  # type: ignore[union-attr]
+    return list(zip(names, probabilities.T, strict=True))
+
+
+def distinct(columns: Named, reserved: Sequence[int] = ()) -> dict[str, Any]:
+    """Columns by name. A name that is taken gains an underscore, except at the reserved places."""
+    table: dict[str, Any] = {}
+    kept = [columns[place][0] for place in reserved]
+    for place, (name, values) in enumerate(columns):
+        while name in table or (name in kept and place not in reserved):
+            name += "_"
+        table[name] = values
+    return table

@@ -1,0 +1,83 @@
+"""A model and its baselines on a separate table of test rows."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnet.models import baselines, columns, predict, scores, uncertainty
+from jaxnet.models.model import Decoding, HeldOut, Model, Table
+from jaxnet.models.sample import Sample
+
+_LEVEL = 0.9
+
+
+def read(sample: Sample, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The codes and targets of test rows. It refuses a level or class that the sample lacks."""
+    codes = columns.read(sample.layout.columns, x, sample.layout.named)
+    values = _measured(sample.decoding, y)
+    if len(codes) != len(values):
+        raise ValueError(f"the test has {len(codes)} rows of inputs but {len(values)} of targets")
+    if np.isnan(values).all():
+        raise ValueError("no test row has a target")
+    return codes, values
+
+
+def tested(model: Model, sample: Sample, x: Any, y: Any) -> HeldOut:
+    """Predict the test rows that have a target, by the model and by the sample's baselines."""
+    codes, measured = read(sample, x, y)
+    rows = np.flatnonzero(~np.isnan(measured).all(axis=1))
+    codes = codes[rows]
+    predicted = predict.evaluate(model, codes)
+    low, high = uncertainty.bounds(model, codes, _LEVEL) if model.uncertainty else (None, None)
+    return HeldOut(
+        rows,
+        np.full(len(rows), None),
+        measured[rows],
+        predict.all_classes(predicted) if sample.classes else predicted,
+        _baselines(model, sample, codes),
+        low,
+        high,
+    )
+
+
+def all_scores(model: Model, sample: Sample, test: HeldOut | None = None) -> Table:
+    """`model.scores`, with the baselines on the training rows too, and everything on test rows."""
+    trained = _trained_on(model, sample)
+    values = sample.values[trained]
+    measured = predict.all_classes(values) if sample.classes else values
+    added = [("training", measured, _baselines(model, sample, sample.codes[trained]))]
+    if test is not None:
+        added.append(("test", test.measured, {"jaxnet": test.predicted, **test.baselines}))
+    names, rows = model.decoding.names, list(model.scores)
+    for split, truth, methods in added:
+        for method, predicted in methods.items():
+            rows += scores.rows_for(names, split, method, truth, predicted, sample.classes)
+    order = ("test", "held out", "training")
+    return tuple(sorted(rows, key=lambda r: (names.index(r["output"]), order.index(r["split"]))))
+
+
+def _trained_on(model: Model, sample: Sample) -> np.ndarray:
+    """After cross-validation, every row; after a single split, those that were not held out."""
+    if model.about.get("folds") == 1 and model.held_out is not None:
+        return ~np.isin(sample.rows, model.held_out.rows)
+    return np.ones(len(sample.rows), bool)
+
+
+def _baselines(model: Model, sample: Sample, codes: np.ndarray) -> dict[str, np.ndarray]:
+    trained = _trained_on(model, sample)
+    plain = sample.part(trained, trained, warp=False)
+    new = plain.encoding.apply(codes)
+    fitted = baselines.surfaces(plain.x, plain.y, plain.emphasis, new, sample.classes)
+    return {k: v if sample.classes else plain.decoding.apply(v) for k, v in fitted.items()}
+
+
+def _measured(decoding: Decoding, y: Any) -> np.ndarray:
+    """Targets as `HeldOut` has them."""
+    _, cells = columns.split(y, "y")
+    if len(cells) != len(decoding.names):
+        raise ValueError(f"the test has {len(cells)} targets, but the model {len(decoding.names)}")
+    if decoding.classes is None:
+        return np.column_stack(list(map(columns.to_numbers, decoding.names, cells)))
+    levels = tuple(map(columns.as_text, decoding.classes))
+    index = columns.to_codes(columns.Column(decoding.names[0], "category", levels), cells[0])
+    return np.where(np.isnan(index)[:, None], np.nan, index[:, None] == np.arange(len(levels)))
