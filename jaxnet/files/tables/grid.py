@@ -1,5 +1,6 @@
 """A file of any format as a grid of text cells, with nothing yet interpreted."""
 
+import codecs
 import collections
 import csv
 import datetime
@@ -27,6 +28,7 @@ MAX_COLUMNS = 20_000
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _ORDINARY_SHEET = python_calamine.SheetVisibleEnum.Visible, python_calamine.SheetTypeEnum.WorkSheet
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # for text without a byte-order mark
 _SAMPLE = 200  # lines that decide the separator
 _BATCH = 2000  # rows held as Python strings at a time
 
@@ -55,6 +57,8 @@ def read_grid(
     data: bytes, sheet: str | int | None, separator: str | None, encoding: str | None
 ) -> Grid:
     """Read a file by what it holds, as instruments often give text the suffix .xls."""
+    if not data:
+        raise ValueError("it is empty")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(data, sheet)
     if sheet is not None:
@@ -68,17 +72,9 @@ def _limit(count: int, limit: int, what: str) -> None:
 
 
 def _text(data: bytes, separator: str | None, encoding: str | None) -> Grid:
-    decoded = UnicodeDammit(
-        data, [encoding] if encoding else [], user_encodings=["utf-8", "windows-1252"]
-    )
-    text = decoded.unicode_markup or ""
-    if "\0" in text[:200].rstrip("\0") or decoded.contains_replacement_characters:
-        raise ValueError(
-            "it is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252; "
-            "if it is text, name its encoding with --encoding"
-        )
-    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
-    head = list(itertools.islice(lines, _SAMPLE))
+    encoding = _encoding(data, encoding)
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    head = [line.lstrip("\ufeff") for line in itertools.islice(lines, _SAMPLE)]
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):  # Excel's own convention
         separator, head[0] = separator or hint[1], ""
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator)
@@ -93,8 +89,23 @@ def _text(data: bytes, separator: str | None, encoding: str | None) -> Grid:
             f"a quotation mark on or before line {records.line_num} is not closed, or this is "
             f"not a table ({error})"
         ) from None
-    form = f"{decoded.original_encoding} text, separated by "
+    form = f"{encoding} text, separated by "
     return Grid(columns, form + SEPARATORS.get(separator, repr(separator)), separator, lengths)
+
+
+def _encoding(data: bytes, named: str | None) -> str:
+    try:
+        first = [codecs.lookup(named).name] if named else []
+    except LookupError:
+        raise ValueError(f"there is no encoding named {named!r}") from None
+    decoded = UnicodeDammit(data, first, user_encodings=_ENCODINGS)
+    start = (decoded.unicode_markup or "")[:1000].rstrip("\0")
+    if len(re.findall(r"[\0-\x08\x0e-\x1f]", start)) > 3 + len(start) / 20:
+        raise ValueError(
+            "it is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252; "
+            "if it is text, name its encoding with --encoding"
+        )
+    return str(decoded.original_encoding)
 
 
 def _records(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -122,18 +133,19 @@ def _find_separator(head: Sequence[str]) -> str:
 
 
 def _columns(rows: Iterable[Sequence[str]]) -> tuple[list[Cells], np.ndarray]:
-    rows, batches, lengths, width = iter(rows), [], [], 0
+    rows, lengths = iter(rows), []
+    pieces: list[list[Cells]] = []
     while batch := list(itertools.islice(rows, _BATCH)):
-        lengths += map(len, batch)
-        width = max(width, *lengths[-len(batch) :])
+        width = max(len(pieces), *map(len, batch))
         _limit(width, MAX_COLUMNS, "columns")
-        _limit(width * len(lengths), MAX_CELLS, "cells")
-        cells = [pa.array(c, pa.string()) for c in itertools.zip_longest(*batch, fillvalue="")]
-        batches.append((cells, pa.repeat("", len(batch))))
-    return [
-        _tidy(pa.chunked_array([cells[j] if j < len(cells) else none for cells, none in batches]))
-        for j in range(width)
-    ], np.array(lengths)
+        _limit(width * (len(lengths) + len(batch)), MAX_CELLS, "cells")
+        pieces += [[pa.repeat("", len(lengths))] for _ in range(len(pieces), width)]
+        columns = itertools.zip_longest(*batch, fillvalue="")
+        for column, cells in itertools.zip_longest(pieces, columns, fillvalue=[""] * len(batch)):
+            column.append(pa.array(cells, pa.string()))
+        lengths += map(len, batch)
+    # Popping frees each column's pieces as soon as they are joined.
+    return [_tidy(pa.chunked_array(pieces.pop(0))) for _ in range(len(pieces))], np.array(lengths)
 
 
 def _tidy(cells: Cells) -> Cells:
@@ -166,7 +178,7 @@ def _workbook(data: bytes, sheet: str | int | None) -> Grid:
         _limit((last_row + 1) * (last_column + 1), MAX_CELLS, "cells")
         rows = chosen.to_python(skip_empty_area=False)
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"it is damaged, locked, or not a workbook ({error})") from None
+        raise ValueError(f"it is damaged, locked, too large, or not a workbook ({error})") from None
     for (top, left), (bottom, _) in chosen.merged_cell_ranges if excel else ():
         for row in rows[top + 1 : bottom + 1] if left <= last_column else ():
             row[left] = rows[top][left]  # a cell merged down several rows belongs to each

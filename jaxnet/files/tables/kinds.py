@@ -1,6 +1,7 @@
 """One column of text cells as numbers, dates, times or labels."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -62,14 +63,15 @@ def kind_of(cells: Cells) -> str:
     )
 
 
-def without_symbol(cells: Cells) -> tuple[Cells, np.ndarray | None]:
-    """Cells without the % or currency sign that a spreadsheet's format adds, and where % stood."""
-    for sign in "%$€£¥":
+def without_symbol(cells: Cells) -> tuple[Cells, bool]:
+    """Cells without the % or currency sign that a spreadsheet's format adds, and whether it was %."""
+    start = "".join(cells.filter(pc.not_equal(cells, ""))[:_SAMPLE].to_pylist())
+    for sign in (sign for sign in "%$€£¥" if sign in start):
         signed = np.asarray(pc.match_substring(cells, sign))
-        if signed.any() and (signed | spelling.matches(cells, f"{spelling.NO_NUMBER}|0")).all():
+        if (signed | spelling.matches(cells, f"{spelling.NO_NUMBER}|0")).all():
             bare = pc.replace_substring_regex(cells, f"^(-?)[{sign}] ?| ?[{sign}]$", r"\1")
-            return pc.if_else(pa.array(signed), bare, cells), signed if sign == "%" else None
-    return cells, None
+            return pc.if_else(pa.array(signed), bare, cells), sign == "%"
+    return cells, False
 
 
 def check_numbers(source: Source, values: np.ndarray) -> np.ndarray:
@@ -94,6 +96,25 @@ def labels(source: Source) -> pd.Categorical:
         texts = pc.utf8_capitalize(texts)
     distinct = pd.Categorical(np.where(gaps, None, np.array(texts.to_pylist(), dtype=object)))  # type: ignore[call-overload]
     return distinct.take(np.asarray(encoded.indices))
+
+
+def respelt(labels: pd.Categorical) -> dict[str, str]:
+    """The usual spelling of each label that differs from another only by case or a full stop.
+
+    Case can matter, as in Co and CO or the genotype AaBb, so short or mixed spellings count as
+    slips only if they are rare.
+    """
+    usual: dict[str, tuple[str, int]] = {}
+    slips = {}
+    for label, count in labels.value_counts().sort_values(ascending=False, kind="stable").items():
+        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        commonest, most = usual.setdefault(key, (label, count))
+        if label != commonest:
+            words = all(s.islower() or s.isupper() or s[1:].islower() for s in (label, commonest))
+            word = words and (len(key) > 2 or key in ("no", "ok")) and len(set(key)) > len(key) / 2
+            if word or count == 1 < most or 20 * count <= most:
+                slips[label] = commonest
+    return slips
 
 
 def hours(source: Source) -> np.ndarray:

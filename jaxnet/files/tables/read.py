@@ -171,7 +171,7 @@ class Table:
             elif not mark and (separator == ";" or not pointed or proven):
                 self._doubtful.add(name)
             self._numbers[name] = values = column.values(mark or ".")
-            if bare[name][1] is not None:
+            if bare[name][1]:
                 values /= 100
                 self._percent.add(name)
 
@@ -202,10 +202,15 @@ class Table:
 
     def _column(self, name: str, kind: str | None, notes: list[str]) -> Any:
         source = kinds.Source(name, self._cells[name], self.rows)
-        found = kinds.kind_of(source.cells)
+        found, trusted = kinds.kind_of(source.cells), kind is not None
         kind = found if kind is None or (kind, found) == ("number", "time") else kind
         if kind == "category":
-            return kinds.labels(source)
+            labels = kinds.labels(source)
+            if trusted or not (slips := kinds.respelt(labels)):
+                return labels
+            listed = ", ".join(f"{slip!r} as {slips[slip]!r}" for slip in list(slips)[:5])
+            notes.append(f"Read {listed} in {name!r} (--categories keeps them apart)")
+            return pd.Categorical(labels.map(lambda s: slips.get(s, s), na_action="ignore"))
         if kind == "time":
             notes.append(f"Read the times in {name!r} as hours")
             return kinds.hours(source)

@@ -23,7 +23,7 @@ TIME = r"\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[AaPp][Mm])?|[0-2]?\d\.[0-5]\d\.[0-5
 
 # What was meant as a number, though it may not be one: <0.05, 12 kg, $5, (3.1), 1..2
 NUMBER_LIKE = (
-    r"[<>≤≥=~≈$€£¥( ]*[-+−]?[.,]?\d([\d.,']| \d{3})*([eEdD][-+−]?\d+)? ?[^\d\s]{0,8}"
+    r"-?[<>≤≥=~≈$€£¥( ]*[-+−]?[.,]?\d([\d.,']| \d{3})*([eEdD][-+−]?\d+)? ?[^\d\s]{0,8}"
     r"|[-+]?(?i:inf|infinity)"
 )
 TRUTH = r"(?i:true|false)"

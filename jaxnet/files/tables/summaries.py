@@ -27,28 +27,27 @@ _SOMETIMES_REAL = (-200.0, -99.0, -99.9, -99.99, 999.0, 9999.0, 99999.0)
 
 def summary_rows(columns: Sequence[spelling.Cells], values: Sequence[np.ndarray]) -> list[int]:
     """The rows that sum up others. `values` has NaN wherever a cell is not a number."""
-    count, found, labelled = len(values[0]), set(), set()
+    count = len(values[0])
+    found, labelled, once = set(), set(), set()  # rows; a label that comes again may be a level
     for cells, numbers in zip(columns, values, strict=True):
         texts = np.flatnonzero(np.isnan(numbers))
         rows = texts[spelling.matches(cells.take(texts), f"({_SUMMARY}|{_ALSO_A_LABEL}){_AFTER}")]
-        labelled.update(rows[-_MOST_SUBTOTALS:].tolist())
-        sure = rows[spelling.matches(cells.take(rows), _SUMMARY + _AFTER)]
-        if 2 * len(texts) < count:  # the label stands in a column of numbers
-            found.update(rows[rows >= count - _TAIL].tolist(), sure.tolist())
-        elif len(cells.take(sure).unique()) == len(sure):  # or it is a level, as "total" can be
-            found.update(sure[sure >= max(count - _TAIL, 3)].tolist())
+        sure = rows[spelling.matches(cells.take(rows), _SUMMARY + _AFTER)].tolist()
+        foot = rows[rows >= max(count - _TAIL, 2)].tolist()
+        labelled.update(rows.tolist() if len(rows) <= _MOST_SUBTOTALS else foot)
+        once.update(row for row in foot if spelling.count(cells, cells[row].as_py()) == 1)
+        # Where the other cells are numbers, the label cannot be a level.
+        found.update(sure + foot if 2 * len(texts) < count else once.intersection(sure))
 
     start, samples = 0, np.ones(count, bool)
     for row in sorted({*found, *labelled, *range(max(count - _TAIL, 0), count)}):
-        at_foot, follows = row >= count - _TAIL, row > 0 and not samples[row - 1]
-        statistics = _ALL if at_foot and (row in labelled or follows) else _TOTALS
+        follows = row > 0 and not samples[row - 1]
+        statistics = _ALL if row in once or (follows and row not in labelled) else _TOTALS
+        spans = {start, 0} if row >= count - _TAIL else {start}  # a subtotal, or a total
+        aboves = (first + np.flatnonzero(samples[first:row]) for first in spans)
+        chances = (_luck(columns, values, row, a, statistics, row in labelled) for a in aboves)
         odds = 1e-2 if row in labelled else 1e-5
-        spans = {start, 0} if at_foot else {start}  # a subtotal, or a total
-        if row in found or any(
-            _luck(columns, values, row, first + np.flatnonzero(samples[first:row]), statistics)
-            < odds
-            for first in spans
-        ):
+        if row in found or (follows and row in once) or min(chances) < odds:
             samples[row], start = False, row + 1
     return np.flatnonzero(~samples).tolist()
 
@@ -59,6 +58,7 @@ def _luck(
     row: int,
     above: np.ndarray,
     statistics: _Statistics,
+    labelled: bool,
 ) -> float:
     """Roughly the chance that a sample would match one statistic of the rows above this well."""
     chances = dict.fromkeys(statistics, 1.0)
@@ -73,7 +73,7 @@ def _luck(
             return 1.0
         # The centre point of a designed experiment is its mean, and may be a sample all the same.
         designed = len(np.unique(known[:1000])) <= 5 and known.min() <= numbers[row] <= known.max()
-        if not designed and numbers[row] not in known:
+        if labelled or not (designed or numbers[row] in known):
             chances = {
                 f: c * min(2 * slack / (known.std() or slack), 1) for f, c in chances.items()
             }
