@@ -95,8 +95,14 @@ def column_names(table: "Table", words: Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def read_data(arguments: argparse.Namespace, others: Sequence[str] = ()) -> Data:
-    """Read the inputs and targets, and say what was read. `others` are columns that are neither."""
+def read_data(
+    arguments: argparse.Namespace, others: Sequence[str] = (), kinds: Sequence[str] = ()
+) -> Data:
+    """Read the inputs and targets, and say what was read.
+
+    `others` are columns with another part to play, which are inputs only if --inputs names them.
+    `kinds` may say of each that it is a "number" or a "category".
+    """
     table = open_table(arguments, arguments.data)
     targets, inputs, dropped, categories = (
         column_names(table, getattr(arguments, option))
@@ -110,7 +116,8 @@ def read_data(arguments: argparse.Namespace, others: Sequence[str] = ()) -> Data
     inputs = inputs or [name for name in table.names if name not in (*targets, *others)]
     inputs = [name for name in inputs if name not in dropped]
     used = list(dict.fromkeys([*inputs, *targets, *others]))
-    frame = table.frame(used, dict.fromkeys(categories, "category"))
+    known = {name: kind for name, kind in zip(others, kinds, strict=False) if name not in inputs}
+    frame = table.frame(used, known | dict.fromkeys(categories, "category"))
     notes = frame.attrs.pop("notes")
     if unused := [name for name in table.names if name not in used]:
         notes.append(f"Left out, as asked: {', '.join(unused)}")

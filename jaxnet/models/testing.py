@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxnet.engine import machine
 from jaxnet.models import baselines, columns, predict, scores, uncertainty
 from jaxnet.models.model import Decoding, HeldOut, Model, Table
 from jaxnet.models.sample import Sample
@@ -67,7 +68,8 @@ def _baselines(model: Model, sample: Sample, codes: np.ndarray) -> dict[str, np.
     trained = _trained_on(model, sample)
     plain = sample.part(trained, trained, warp=False)
     new = plain.encoding.apply(codes)
-    fitted = baselines.surfaces(plain.x, plain.y, plain.emphasis, new, sample.classes)
+    with machine.single_threaded_blas:  # or the bits would depend on the number of cores
+        fitted = baselines.surfaces(plain.x, plain.y, plain.emphasis, new, sample.classes)
     return {k: v if sample.classes else plain.decoding.apply(v) for k, v in fitted.items()}
 
 

@@ -32,7 +32,7 @@ def predicted_against_measured(
     ax.axline((middle, middle), slope=1, color=GREY, linewidth=1)
     ax.set(xlabel=plain(f"Measured {name}"), ylabel=plain(f"Predicted {name}", 36))
     if low is not None:
-        ax.legend(loc="upper left")
+        ax.legend(loc="upper left").get_lines()[0].set_alpha(0.6)
     return ax
 
 

@@ -1,9 +1,10 @@
 """Plots of what a model does with its inputs."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib import dates
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from jaxnet.models import columns, explain, predict, uncertainty
@@ -54,18 +55,40 @@ def effect(
     A band shows the 90 % interval. x, the training inputs, adds marks where the data lie; a
     classifier's probability is then averaged over its rows, as one typical row is often certain.
     """
-    place, output, codes = _input(model, column), output_place(model, output), _codes(model, x)
-    column, ax = model.encoding.columns[place], axes(ax)
+    return draw_curve(curve(model, column, x, output), axes(ax))
+
+
+class Curve(NamedTuple):
+    """An output along one input."""
+
+    column: columns.Column
+    quantity: str
+    steps: np.ndarray
+    values: np.ndarray
+    band: list[np.ndarray]  # low and high, or empty
+    marks: np.ndarray  # some of the input's training values
+
+
+def curve(model: Model, name: Any, x: Any, output: Any) -> Curve:
+    """What `effect` draws."""
+    place, output, codes = _input(model, name), output_place(model, output), _codes(model, x)
+    column = model.encoding.columns[place]
     steps = _steps(column, _STEPS)
     if column.levels and codes is not None:
         counts = [np.sum(codes[:, place] == step) for step in steps]
         steps = np.sort(steps[np.argsort(counts, kind="stable")[-_MOST_LEVELS:]])
     steps = steps[:_MOST_LEVELS] if column.levels else steps
     rows = _varied(model, codes, {place: steps})
-    values, band = _mean_output(model, rows, output), None
-    if model.uncertainty is not None:
-        band = [end[:, output] for end in uncertainty.bounds(model, rows[0], 0.9)]
+    ends = uncertainty.bounds(model, rows[0], 0.9) if model.uncertainty else ()
+    marks = np.zeros(0) if codes is None else np.unique(_sample(codes, 200)[:, place])
+    values, band = _mean_output(model, rows, output), [end[:, output] for end in ends]
+    return Curve(column, _quantity(model, output), steps, values, band, marks)
 
+
+def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
+    """Plot a curve, on a scale that also holds the curves beside it, so that they compare."""
+    column, quantity, steps, values, band, marks = curve
+    _few_ticks(ax.xaxis, ax.yaxis)
     if _is_discrete(column):
         places = range(len(steps))
         ax.plot(places, values, "o", color=BLUE)
@@ -79,12 +102,12 @@ def effect(
         ax.plot(steps, values, color=BLUE)
         if band:
             ax.fill_between(steps, *band, color=BLUE, alpha=0.15, linewidth=0)
-        if codes is not None:
-            marks = np.unique(_sample(codes, 200)[:, place])
-            rug: dict[str, Any] = {"color": GREY, "transform": ax.get_xaxis_transform()}
-            ax.plot(marks, np.full(len(marks), 0.02), "|", alpha=0.5, **rug)
+        rug: dict[str, Any] = {"color": GREY, "transform": ax.get_xaxis_transform()}
+        ax.plot(marks, np.full(len(marks), 0.02), "|", alpha=0.5, **rug)
         _date_ticks(ax.xaxis, column)
-    ax.set(xlabel=plain(column.name, 36), ylabel=plain(_quantity(model, output), 28))
+    for other in beside:
+        ax.update_datalim([(0, y) for y in np.ravel([other.values, *other.band])], updatex=False)
+    ax.set(xlabel=plain(column.name, 36), ylabel=plain(quantity, 28))
     return ax
 
 
@@ -109,6 +132,7 @@ def contour(
     filled = ax.contourf(*grid, values, levels=10, cmap="viridis")
     filled.set_edgecolor("face")  # or seams show between the bands
     bar = ax.figure.colorbar(filled, ax=ax, label=plain(_quantity(model, output), 36))
+    _few_ticks(ax.xaxis, ax.yaxis, bar.ax.yaxis)
     bar.outline.set_visible(False)  # type: ignore[operator]
     if codes is not None:
         points = np.unique(_sample(codes, 400)[:, places], axis=0).T
@@ -176,6 +200,12 @@ def _mean_output(model: Model, rows: np.ndarray, output: int) -> np.ndarray:
 def _quantity(model: Model, output: int) -> str:
     name = output_names(model)[output]
     return name if model.decoding.classes is None else f"Probability of {name}"
+
+
+def _few_ticks(*axes: Any) -> None:
+    """Small plots read better so, and ticks are most of the time that a plot takes."""
+    for axis in axes:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 def _date_ticks(axis: Any, column: columns.Column) -> None:

@@ -87,7 +87,7 @@ def _add_scores(page: Page, model: Model, rows: HeldOut | None) -> None:
         ]
         page.table(table, marked=[own.index(best["jaxnet"])])
     page.text(
-        ("Test rows come from a separate table, and had no part in the fit. " if tested else "")
+        ("Test rows come from a separate table. " if tested else "")
         + (
             f"Held-out scores come from {folds}-fold cross-validation: each row is predicted by "
             "networks that never saw it. "
@@ -193,7 +193,9 @@ def _add_effects(page: Page, model: Model, x: Any) -> None:
         overview = {}
         if table is not None:
             overview[f"Importance for {name}"] = partial(effects.importance_bars, own)
-        for pair in itertools.islice(itertools.combinations(numeric, 2), 1):
+        for pair in itertools.islice(
+            itertools.combinations(numeric[:3], 2), 3 if len(names) == 1 else 1
+        ):
             overview[f"{name} over {' and '.join(pair)}"] = _drawer(
                 effects.contour, model, *pair, x, name
             )
@@ -211,18 +213,19 @@ def _overview_caption(bars: bool, contour: bool, x: Any) -> str:
         "ones lower it, and grey ones do both. "
     )
     if contour and x is not None:
-        caption += "Dots on the map are training rows; far from them, the model is guessing."
+        caption += "Dots on a map are training rows; far from them, the model is guessing."
     return caption
 
 
 def _add_curves(
     page: Page, model: Model, x: Any, name: str, inputs: Sequence[str], ranked: bool
 ) -> None:
+    curves = [effects.curve(model, each, x, name) for each in inputs]
     averaged = x is not None and model.decoding.classes is not None
     page.plots(
         {
-            f"Effect of {each} on {name}": _drawer(effects.effect, model, each, x, name)
-            for each in inputs
+            f"Effect of {each} on {name}": partial(effects.draw_curve, curve, beside=curves)
+            for each, curve in zip(inputs, curves, strict=True)
         },
         f"The {'most important' if ranked else 'first'} inputs, one at a time, "
         + ("averaged over training rows." if averaged else "with the others at typical values.")

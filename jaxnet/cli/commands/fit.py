@@ -71,9 +71,9 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.test and (arguments.test_sheet or arguments.test_rows):
         raise ValueError("--test-sheet and --test-rows need --test, which may name DATA again")
     shared.check_output(arguments, _FILES)
-    roles = {"groups": arguments.group, "weights": arguments.weights}
-    roles = {role: column for role, column in roles.items() if column is not None}
-    data = shared.read_data(arguments, list(roles.values()))
+    roles = {"groups": (arguments.group, "category"), "weights": (arguments.weights, "number")}
+    roles = {role: pair for role, pair in roles.items() if pair[0] is not None}
+    data = shared.read_data(arguments, *zip(*roles.values(), strict=True))
     settings |= {role: data.others.iloc[:, place] for place, role in enumerate(roles)}
     _require_filled(arguments.data, data.others)
     test_table = _read_test(arguments, data) if arguments.test else None
@@ -153,9 +153,15 @@ def _read_test(
     layouts = None if by_name else [data.conventions["columns"]]
     found = predicting.match_columns(table, list(columns), layouts)
     frame = table.frame(found, dict(zip(found, map(kind_of, columns.values()), strict=True)))
-    shared.say(notes := frame.attrs.pop("notes"))
-    data.notes.append(f"{notes[0]}, for testing")
+    notes = frame.attrs.pop("notes")
     frame = frame.set_axis(list(columns), axis=1)
+    trained = set(data.x.join(data.y).itertuples(index=False, name=None))
+    if seen := sum(row in trained for row in frame.itertuples(index=False, name=None)):
+        if seen == len(frame):
+            raise ValueError(f"every row of {arguments.test} is a training row, so it is no test")
+        notes.append(f"{seen:,} of the test rows are also training rows, which flatters the test")
+    shared.say(notes)
+    data.notes.extend([f"{notes[0]}, for testing", *notes[-1:] * bool(seen)])
     return frame[data.x.columns], frame[data.y.columns]
 
 

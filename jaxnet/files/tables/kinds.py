@@ -64,7 +64,7 @@ def kind_of(cells: Cells) -> str:
 
 
 def without_symbol(cells: Cells) -> tuple[Cells, bool]:
-    """Cells without the % or currency sign that a spreadsheet's format adds, and whether it was %."""
+    """Cells without the % or currency sign of a spreadsheet's format, and whether it was %."""
     start = "".join(cells.filter(pc.not_equal(cells, ""))[:_SAMPLE].to_pylist())
     for sign in (sign for sign in "%$€£¥" if sign in start):
         signed = np.asarray(pc.match_substring(cells, sign))
