@@ -7,6 +7,7 @@ import functools
 import logging
 import pickle
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +56,7 @@ def run(
         shared = client.submit(bytes, cloudpickle.dumps(plan), key=f"plan-{name}")
     submit = functools.partial(client.submit, _train, shared, versions(), allow_other_workers=True)
     flying: dict[Any, tuple[Block, str]] = {}
+    news = threading.Event()
     try:
         while waiting or flying:
             workers = _workers(client)
@@ -64,9 +66,11 @@ def run(
                     if waiting and held[worker] <= level:
                         block = waiting.popleft()
                         key = f"block-{name}-{len(waiting)}"
-                        flying[submit(*block, key=key, workers=[worker])] = block, worker
-            with contextlib.suppress(TimeoutError):
-                distributed.wait(list(flying), _POLL_SECONDS, "FIRST_COMPLETED")
+                        future = submit(*block, key=key, workers=[worker])
+                        future.add_done_callback(lambda _: news.set())
+                        flying[future] = block, worker
+            news.wait(_POLL_SECONDS)
+            news.clear()
             for future in [future for future in flying if future.done()]:
                 yield flying.pop(future)[0], future.result()
     except distributed.KilledWorker:

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnet.core import checks
-from jaxnet.models import columns, folds
+from jaxnet.models import columns, folds, testing
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
 from jaxnet.models.predict import all_classes
@@ -132,18 +131,9 @@ def _deal(sample: Sample, groups: Any, settings: Settings) -> np.ndarray:
 def _test_rows(sample: Sample, test: Sequence[Any]) -> Examples:
     if not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair, (x, y), of held-out rows")
-    layout, decoding = sample.layout, sample.decoding
-    codes = columns.read(layout.columns, test[0], layout.named)
-    kind = {"kind": "category", "levels": tuple(_class_names(decoding))} if sample.classes else {}
-    targets = [columns.Column(name)._replace(**kind) for name in decoding.names]  # type: ignore[arg-type]
-    values = columns.read(targets, test[1], len(targets) > 1)
-    if len(codes) != len(values):
-        raise ValueError(f"the test x has {len(codes)} rows but its y has {len(values)}")
+    codes, values = testing.read(sample, *test)
     known = ~np.isnan(values).all(axis=1)
-    if sample.classes:
-        one_hot = values == np.arange(len(targets[0].levels))[None]
-        values = one_hot[:, -len(decoding.scale) :].astype(float)
-    return codes[known], checks.as_table("the test y", values[known], None, gaps=True)
+    return codes[known], values[known, -sample.values.shape[1] :]  # of two classes, the second
 
 
 def _class_names(decoding: Decoding) -> list[str]:

@@ -57,7 +57,7 @@ def describe(plan: "Plan", cell: Cell) -> dict[str, Any]:
 
 
 def _fields(instance: Any, prefix: str = "") -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for field in dataclasses.fields(instance):
         name, value = prefix + field.name, getattr(instance, field.name)
         nested = dataclasses.is_dataclass(value)

@@ -39,9 +39,9 @@ class Results:
 
     def __repr__(self) -> str:
         rows = self.summary[self.summary["measure"] == self.errors[-1]]
-        shown = [*self._names, "runs", "failed", "median", "mean", "mean_low", "mean_high"]
+        shown = [*self._names, "runs", "failed", "mean", "median", "median_low", "median_high"]
         table = rows[shown].to_string(index=False, float_format="{:.4g}".format, na_rep="")
-        return f"{self.errors[-1]} over the seeds, with the mean's 95 % interval:\n{table}"
+        return f"{self.errors[-1]} over the seeds, with the median's 95 % interval:\n{table}"
 
     @property
     def errors(self) -> list[str]:
