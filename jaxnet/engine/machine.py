@@ -16,6 +16,10 @@ import threadpoolctl
 from jaxnet.core.curvature import prefers_dual
 
 _COMPILED_KEPT = 96  # a compiled loop holds megabytes, so a long-lived process lets old ones go
+# In jaxlib 0.10 the older emitters compile a loop in half the time, and it runs as fast.
+_COMPILER_OPTIONS: dict[str, Any] = (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
 
 
 @contextlib.contextmanager
@@ -122,7 +126,8 @@ def compiled(function: Callable[..., Any], *args: Any, device: Any = None) -> Ca
     with slot.lock:
         if slot.code is None:
             # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
-            slot.code = jax.jit(functools.partial(function)).lower(*args).compile()
+            lowered = jax.jit(functools.partial(function)).lower(*args)
+            slot.code = lowered.compile(_COMPILER_OPTIONS)
         return slot.code
 
 

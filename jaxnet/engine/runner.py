@@ -36,6 +36,7 @@ class Job(NamedTuple):
     seeds: np.ndarray
     size: machine.Size
     time_limit: float = math.inf  # seconds for each member
+    vmapped: bool = True  # not worth it for jobs that each have a member or two
 
 
 class Outcome(NamedTuple):
@@ -106,7 +107,7 @@ class _Roster:
     def __init__(self, job: Job) -> None:
         members = len(job.seeds)
         self.job = job
-        self.width = job.size.width
+        self.width = job.size.width if job.vmapped else 1
         self.waiting = collections.deque(range(members))
         self.progress = np.zeros(members)
         self.entries: list[list[Any]] = [[] for _ in range(members)]

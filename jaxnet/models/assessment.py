@@ -54,7 +54,7 @@ def out_of_fold(sample: Sample, folds: Sequence[Fold]) -> HeldOut:
     """Predict each fold's rows, by its networks and by the baselines."""
     rows, surfaces = held_rows(folds), []
     for fold in folds:
-        plain = sample.part(~fold.held, fold.held, warp=False)
+        plain = sample.part(~fold.held, fold.part.folds, warp=False)
         new = plain.encoding.apply(sample.codes[fold.held])
         fitted = baselines.surfaces(plain.x, plain.y, plain.emphasis, new, sample.classes)
         surfaces.append(

@@ -14,9 +14,11 @@ from jaxnet.trainers.br import BayesianRegularisation, br
 from jaxnet.trainers.registry import as_trainer
 from jaxnet.trainers.scg import scg
 
-# Work is counted in operations. One core does about 3e10 a second, but no clock is consulted.
+# Work is counted in operations. One core does about 5e10 a second, but no clock is consulted.
 _OVERHEAD = 3e6  # an epoch's fixed cost
-_FIRST_ORDER_EPOCHS = 1000
+_HEAVIEST_EPOCH = 3e10  # past this, so many weights make curvature too dear
+_FIRST_STAGE = 0.6  # of the budget
+_SLOW_EPOCHS = 1000  # for a first-order trainer
 
 
 class Shape(NamedTuple):
@@ -30,7 +32,7 @@ class Shape(NamedTuple):
     @property
     def budget(self) -> float:
         """The work for a default fit: it grows with the rows, then much more slowly."""
-        return 6e8 * min(self.rows + 100, 5000) * max(self.rows / 10_000, 1) ** 0.5
+        return 4e8 * min(self.rows, 4500) * max(self.rows / 10_000, 1) ** 0.5
 
 
 class Candidate(NamedTuple):
@@ -40,7 +42,7 @@ class Candidate(NamedTuple):
     trainer: Trainer
     epochs: int
     seeds: np.ndarray
-    may_extend: bool = True  # the user has not fixed the epochs
+    fixed: bool = False  # the user chose the epochs or the seeds
 
     @property
     def by_evidence(self) -> bool:
@@ -53,7 +55,7 @@ def plan(
     folds: int,
     hidden: Any,
     trainer: Any,
-    seeds: Any,
+    seeds: np.ndarray | None,
     epochs: int | None,
     single: bool,
 ) -> list[Candidate]:
@@ -61,35 +63,52 @@ def plan(
     if hidden is not None:
         nets = [network(shape, sizes) for sizes in hidden_choices(hidden)]
     elif single:
-        nets = [network(shape, sizes) for sizes in ((), (2,), (4,), (8,), (12,))]
+        nets = [network(shape, sizes) for sizes in ((), (3,), (6,), (12,))]
     else:
         nets = _ladder(shape)
+    nets = list(dict.fromkeys(nets))
 
-    candidates = []
-    for net in dict.fromkeys(nets):
-        work = epoch_work(net, shape.rows) * (folds - 1)
-        affordable = 0.6 * shape.budget / max(len(nets) - 2, 1) / work
-        # Where the weights, not the rows, make curvature too dear, do without it.
-        heavy = epoch_work(net, min(shape.rows, 5000)) > 3e10
-        chosen = as_trainer(trainer) if trainer is not None else scg() if heavy else br()
-        own = Candidate(net, chosen, _FIRST_ORDER_EPOCHS, np.arange(folds))
-        if getattr(chosen, "second_order", False):
-            length = int(np.clip(affordable, 30, 100))
-            repeats = int(np.clip(affordable / length, 1, 3)) if len(net.sizes) > 2 else 1
-            own = own._replace(epochs=length, seeds=np.arange(folds * repeats))
-        if epochs is not None:
-            own = own._replace(
-                epochs=checks.whole_number("epochs", epochs, least=1), may_extend=False
-            )
-        candidates.append(own if seeds is None else own._replace(seeds=checks.seed_list(seeds)))
-    return candidates
+    # Every candidate gets as many epochs as every other, so the dearest takes most of the work.
+    round_of_epochs = (folds - 1) * sum(epoch_work(net, shape.rows) for net in nets)
+    affordable = _FIRST_STAGE * shape.budget / round_of_epochs
+    repeats = int(np.clip(affordable / 45, 1, 4))
+    length = int(np.clip(affordable / repeats, 40, 120))
+
+    trainers = [
+        _default_trainer(net, shape, single) if trainer is None else as_trainer(trainer)
+        for net in nets
+    ]
+    fixed = epochs is not None or seeds is not None
+    seeds = np.arange(folds * repeats) if seeds is None else seeds
+    return [
+        Candidate(net, own, epochs or (length if _is_quick(own) else _SLOW_EPOCHS), seeds, fixed)
+        for net, own in zip(nets, trainers, strict=True)
+    ]
+
+
+def _is_quick(trainer: Trainer) -> bool:
+    return getattr(trainer, "second_order", False)
 
 
 def continued(candidate: Candidate, shape: Shape, share: float) -> Candidate:
-    """The candidate for the second stage, where its share of the mixture buys it more epochs."""
-    work = epoch_work(candidate.net, shape.rows) * len(candidate.seeds)
-    epochs = int(np.clip(0.4 * share * shape.budget / work, 15, 150))
-    return candidate._replace(epochs=epochs) if candidate.may_extend else candidate
+    """The candidate for the second stage, where its share of the mixture buys seeds and epochs."""
+    if candidate.fixed:
+        return candidate
+    linear = len(candidate.net.sizes) == 2  # it has one minimum
+    seeds = candidate.seeds[: 1 if linear else math.ceil(2 * share * len(candidate.seeds))]
+    work = epoch_work(candidate.net, shape.rows) * len(seeds)
+    epochs = int(np.clip((1 - _FIRST_STAGE) * share * shape.budget / work, 15, 100))
+    return candidate._replace(epochs=epochs, seeds=seeds)
+
+
+def _default_trainer(net: Network, shape: Shape, single: bool) -> Trainer:
+    if epoch_work(net, min(shape.rows, 5000)) > _HEAVIEST_EPOCH:
+        return scg()
+    if len(net.sizes) == 2:  # with one decay this is ridge regression
+        return br(1.0, pooling=math.inf, hold=1, every=1)
+    tempering = 0.0 if single or shape.classes else 0.2
+    # One hidden layer lets inputs fade out; two keep them all, which suits other tables.
+    return br(pooling=0.05 if len(net.sizes) == 3 else math.inf, tempering=tempering)
 
 
 def hidden_choices(hidden: Any) -> list[tuple[int, ...]]:
@@ -126,18 +145,13 @@ def epoch_work(net: Network, rows: int) -> float:
 
 
 def _ladder(shape: Shape) -> list[Network]:
-    """No hidden layer, a narrow one, a wide one, and two layers, sized to the table."""
-    most = min(max(0.6 * shape.rows * shape.outputs, 60), 700)
+    """No hidden layer, one, and two, sized to the table."""
+    errors = shape.rows * shape.outputs
+    least = math.ceil(2 * math.sqrt(shape.outputs)) + 4
 
-    def widest(depth: int, weights: float, least: int) -> tuple[int, ...]:
+    def widest(depth: int, weights: float) -> tuple[int, ...]:
         fitting = (h for h in range(40, least, -1) if network(shape, (h,) * depth).size <= weights)
         return (next(fitting, least),) * depth
 
-    least = math.ceil(2 * math.sqrt(shape.outputs)) + 2
-    ladder = [
-        (),
-        widest(1, most / 4, least - 1),
-        widest(1, most * 0.7, 2 * least),
-        widest(2, most, least + 2),
-    ]
+    ladder = [(), widest(1, min(0.4 * errors, 250)), widest(2, min(11 * errors**0.5, 620))]
     return [network(shape, hidden, linear_path=shape.outputs == 1) for hidden in ladder]

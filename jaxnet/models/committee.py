@@ -9,7 +9,8 @@ from jaxnet.core.network import Network, unflatten
 from jaxnet.models.model import Members
 from jaxnet.models.training import Trained
 
-_SHARPNESS = 4  # a network with twice another's estimated loss gets a sixteenth of its share
+_USUAL = 1.2  # times the median estimate; up to this, networks count equally
+_SHARPNESS = 4  # a network with twice the usual estimate gets a sixteenth of a share
 _LEAST_SHARE = 0.05  # a candidate below this is not worth its time in `predict`
 _RESAMPLES = 30
 
@@ -17,21 +18,20 @@ Shares = list[tuple[Trained, float]]
 
 
 def by_estimate(networks: Sequence[Trained], weighted: bool) -> Shares:
-    """Shares that fall with the estimated loss; if plain, equal within the best shape."""
+    """Equal shares, or if weighted, less for networks that found a poor minimum."""
     estimates = np.array([network.estimate for network in networks])
     if not np.isfinite(estimates).any():
         raise ValueError("every network diverged; use a smaller rate, or the default trainer")
-    shares = (estimates.min() / estimates) ** _SHARPNESS
-    if not weighted:
-        best = networks[int(estimates.argmin())].net
-        shares = np.array([network.net == best for network in networks]) * np.isfinite(estimates)
+    # The lowest estimates often belong to the networks that overfit most, so they earn no bonus.
+    usual = _USUAL * np.median(estimates[np.isfinite(estimates)])
+    shares = np.minimum(usual / estimates, 1) ** _SHARPNESS if weighted else np.isfinite(estimates)
     return list(zip(networks, shares / shares.sum(), strict=True))
 
 
 def strongest(shares: Shares, members: int | None) -> Shares:
     """At most `members` networks, largest share first, without the negligible ones."""
     ranked = sorted(shares, key=lambda pair: (-pair[1], pair[0].estimate))[:members]
-    kept = [(network, share) for network, share in ranked if share > 0.01 * ranked[0][1]]
+    kept = [(network, share) for network, share in ranked if share > 0.002 * ranked[0][1]]
     total = sum(share for _, share in kept)
     return [(network, share / total) for network, share in kept]
 
@@ -51,19 +51,22 @@ def gather(shares: Shares) -> tuple[Members, ...]:
     )
 
 
-def stack(errors: np.ndarray) -> np.ndarray:
+def stack(errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
     """The mixture of candidates with the least held-out squared error (Breiman 1996).
 
-    `errors` is (candidates, rows, outputs). The mixture is averaged over reweightings of the
-    rows, so that a few rows cannot decide it.
+    `errors` is (candidates, rows, outputs), and `removable` the part of their squares that more
+    members will average away. The mixture is averaged over reweightings of the rows, so that a
+    few rows cannot decide it.
     """
     rng, shares = np.random.default_rng(0), np.zeros(len(errors))
     for _ in range(_RESAMPLES):
-        weighted = errors * np.sqrt(rng.exponential(size=errors.shape[1]))[:, None]
-        design = np.asarray(np.linalg.qr(weighted.reshape(len(errors), -1).T, mode="r"))
-        design /= np.linalg.norm(design, axis=0).min() + 1e-300
+        weights = emphasis * rng.exponential(size=(len(emphasis), 1))
+        products = np.tensordot(errors * weights, errors, ([1, 2], [1, 2]))
+        own = products.diagonal()
+        products = products - np.diag(np.minimum(np.tensordot(removable, weights, 2), own / 2))
+        values, vectors = np.linalg.eigh(products / (own.min() + 1e-30))
         # Least squares with a row that asks for a sum of 1 gives a multiple of the best mixture.
-        design = np.vstack([design, np.ones(len(errors))])
+        design = np.vstack([(vectors * np.sqrt(values.clip(1e-3))).T, np.ones(len(errors))])
         mixture = scipy.optimize.nnls(design, np.eye(len(design))[-1])[0]
         shares += mixture / mixture.sum()
     shares[shares < min(_LEAST_SHARE * _RESAMPLES, shares.max())] = 0

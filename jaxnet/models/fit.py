@@ -1,8 +1,8 @@
 """`fit`: from a table to a committee of small networks, with an honest score.
 
 It has two stages. First every candidate is trained once for each fold, without that fold's rows.
-Within a fold, networks are weighted by what their own training rows say, so the out-of-fold
-predictions, and the score, owe nothing to the rows they are measured on. Then those predictions
+Within a fold, the candidates are mixed by their errors on inner folds, so the out-of-fold
+predictions, and the score, owe nothing to the rows they are measured on. Then the outer folds
 choose the mixture of candidates, and the chosen ones are trained on all rows.
 """
 
@@ -15,8 +15,8 @@ import numpy as np
 from jaxnet.core import checks
 from jaxnet.engine import machine
 from jaxnet.models import assessment, candidates, region
-from jaxnet.models import folds as folding
 from jaxnet.models.committee import gather
+from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model
 from jaxnet.models.predict import all_classes
 from jaxnet.models.sample import Sample
@@ -85,16 +85,20 @@ def fit(
         checks.one_of("structure", structure, ("grow", "prune"))
         if trainer is not None or epochs is not None:
             raise ValueError("growing and pruning have their own training; drop trainer and epochs")
+    epochs = None if epochs is None else checks.whole_number("epochs", epochs, least=1)
     seeds = None if seeds is None else checks.seed_list(seeds)
 
     sample = Sample.of(x, y, weights, task, bounds)
-    labels = _fold_labels(sample, folds, groups, ordered, split)
+    divider = _divider(sample, groups, ordered)
+    labels = _fold_labels(divider, folds, split)
     tested = [0] if split is not None else np.unique(labels).tolist()
     shape = candidates.Shape(
         len(sample.rows), len(sample.layout.features), sample.values.shape[1], sample.classes
     )
     plan = candidates.plan(shape, max(len(tested), 2), hidden, trainer, seeds, epochs, members == 1)
-    search = Search(sample, labels, shape, plan, stopping, weighted, members, structure, hidden)
+    search = Search(
+        sample, divider, labels, shape, plan, stopping, weighted, members, structure, hidden
+    )
 
     with machine.single_threaded_blas:  # or the bits would depend on the number of cores
         trials = search.cross_validate(tested)
@@ -132,30 +136,34 @@ def fit(
         )
 
 
-def _fold_labels(
-    sample: Sample, folds: int | None, groups: Any, ordered: bool, split: Sequence[float] | None
-) -> np.ndarray:
-    """Each row's fold. In a split, 0 is the test set, 1 validation, and −1 is never held out."""
+def _divider(sample: Sample, groups: Any, ordered: bool) -> Divider:
     if groups is not None:
         if np.shape(groups) != (sample.given,):
             raise ValueError(f"groups must have one label a row, not shape {np.shape(groups)}")
         groups = np.asarray(groups, dtype=object)[sample.rows]
+        if len(set(groups)) < 2:
+            raise ValueError("groups must have at least two labels, so that one can be held out")
     strata = all_classes(sample.values).argmax(axis=1) if sample.classes else None
+    return Divider(sample.codes, groups, ordered, strata)
+
+
+def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | None) -> np.ndarray:
+    """Each row's fold. In a split, 0 is the test set, 1 validation, and −1 is never held out."""
+    rows = len(divider.codes)
     if split is None:
-        default = 5 if len(sample.rows) <= _MANY_ROWS else 3
-        count = default if folds is None else checks.whole_number("folds", folds, least=2)
-        return folding.assign(sample.codes, count, 0, groups, ordered, strata)
+        default = 5 if rows <= _MANY_ROWS else 3
+        return divider.divide(default if folds is None else checks.whole_number("folds", folds, 2))
 
     if folds is not None or len(split) != 3 or min(split) <= 0 or abs(sum(split) - 1) > 1e-6:
         raise ValueError("split must be three positive shares that add up to 1, without folds")
-    slices = folding.assign(
-        sample.codes, min(_SLICES, len(sample.rows) // 2), 0, groups, ordered, strata
-    )
+    slices = divider.divide(min(_SLICES, rows // 2))
     count = slices.max() + 1
     test, validation = max(round(split[2] * count), 1), max(round(split[1] * count), 1)
     if test + validation >= count:
         raise ValueError("there are too few rows or groups to split three ways")
-    place = (np.arange(count) if ordered else np.random.default_rng(0).permutation(count))[slices]
+    place = (np.arange(count) if divider.ordered else np.random.default_rng(0).permutation(count))[
+        slices
+    ]
     return np.select([place >= count - test, place >= count - test - validation], [0, 1], -1)
 
 

@@ -1,7 +1,7 @@
 """Dividing rows into folds, so that nothing in one fold gives away another."""
 
 import heapq
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -25,7 +25,7 @@ def assign(
     """
     units = np.arange(len(codes)) if groups is None else _groups(groups, len(codes))
     if not ordered:
-        joined = _joined(units, _repeats(codes))
+        joined = _joined(units, repeats(codes))
         units = joined if joined.max() + 1 >= min(count, units.max() + 1) else units
     _, first, units, sizes = np.unique(
         units, return_index=True, return_inverse=True, return_counts=True
@@ -43,18 +43,31 @@ def assign(
     return folds[units]
 
 
+class Divider(NamedTuple):
+    """What decides the folds of a table, and of any part of it."""
+
+    codes: np.ndarray
+    groups: np.ndarray | None
+    ordered: bool
+    strata: np.ndarray | None
+
+    def divide(self, count: int, chosen: Any = ...) -> np.ndarray:
+        """The fold of each chosen row."""
+        groups, strata = (None if a is None else a[chosen] for a in (self.groups, self.strata))
+        return assign(self.codes[chosen], count, 0, groups, self.ordered, strata)
+
+
 def _groups(groups: Any, rows: int) -> np.ndarray:
     if np.shape(groups) != (rows,):
         raise ValueError(f"groups must have one label a row, ({rows},), not {np.shape(groups)}")
-    index, labels = columns.factorise(groups)
+    index, _ = columns.factorise(groups)
     if index.min() < 0:
         raise ValueError(f"groups has no label at row {index.argmin()} (counting from 0)")
-    if len(labels) < 2:
-        raise ValueError("groups must have at least two labels, so that one can be held out")
     return index
 
 
-def _repeats(codes: np.ndarray) -> np.ndarray:
+def repeats(codes: np.ndarray) -> np.ndarray:
+    """A label from 0 up for each row, shared by equal rows."""
     cells = np.ascontiguousarray(np.where(np.isnan(codes), np.inf, codes + 0.0))  # −0 becomes 0
     return np.unique(cells.view(f"V{cells[0].nbytes}").ravel(), return_inverse=True)[1]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxnet.core import checks
-from jaxnet.models import columns, encoding, targets
+from jaxnet.models import columns, encoding, folds, targets
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
 
@@ -20,7 +20,7 @@ class Part(NamedTuple):
     decoding: Decoding
     x: np.ndarray
     y: np.ndarray
-    emphasis: np.ndarray  # of each row, with a mean of 1
+    emphasis: np.ndarray  # of each row; about 1
     folds: np.ndarray  # for holding out some of these rows in turn
     precision: np.ndarray  # of each output, relative to the others
 
@@ -75,8 +75,8 @@ class Sample:
     def classes(self) -> bool:
         return self.decoding.classes is not None
 
-    def part(self, chosen: np.ndarray, folds: np.ndarray, *, warp: bool = True) -> Part:
-        """The chosen rows, with scaling that no other row has influenced."""
+    def part(self, chosen: np.ndarray, labels: np.ndarray, *, warp: bool = True) -> Part:
+        """The chosen rows, with their folds, and scaling that no other row has influenced."""
         codes, values, weights = self.codes[chosen], self.values[chosen], self.weights[chosen]
         learnt = encoding.learn(self.layout, codes, warp=warp)
         decoding = targets.scaled(self.decoding, values)
@@ -85,7 +85,17 @@ class Sample:
             decoding,
             learnt.apply(codes),
             (values - decoding.centre) / decoding.scale,
-            weights / weights.mean(),
-            folds[chosen],
+            weights / weights.mean() / _copies(codes, values),
+            labels,
             np.ones(values.shape[1]),
         )
+
+
+def _copies(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How often each row occurs, if repeats never disagree: they are then copies, not evidence.
+
+    Counted again, they would look like measurements without noise, and invite overfitting.
+    """
+    inputs, whole = folds.repeats(codes), folds.repeats(np.hstack([codes, values]))
+    repeated, disagreeing = len(codes) - inputs.max() - 1, whole.max() - inputs.max()
+    return np.bincount(whole)[whole] if disagreeing <= 0.01 * repeated else np.ones(len(codes))

@@ -10,9 +10,12 @@ from jaxnet.core.network import flatten
 from jaxnet.models import assessment, candidates, committee, targets
 from jaxnet.models.assessment import Fold
 from jaxnet.models.candidates import Candidate, Shape
+from jaxnet.models.folds import Divider
 from jaxnet.models.model import Table
 from jaxnet.models.sample import Part, Sample
-from jaxnet.models.training import Order, Trained, train_all
+from jaxnet.models.training import Order, Result, Trained, train_all
+
+_INNER_FOLDS = 8  # a network leaves out one, so that it still trains on most of its part
 
 
 class Mixture(NamedTuple):
@@ -28,6 +31,7 @@ class Search:
     """A table, its folds, and what to try on it."""
 
     sample: Sample
+    divider: Divider
     labels: np.ndarray
     shape: Shape
     plan: list[Candidate]
@@ -38,47 +42,45 @@ class Search:
     hidden: Any
 
     def cross_validate(self, tested: Sequence[int]) -> list[Fold]:
-        """Train every candidate without each of these folds, which share out its seeds."""
-        parts = [self.sample.part(self.labels != fold, self.labels) for fold in tested]
+        """Train and choose without each of these folds in turn. They share out the seeds."""
+        parts = [self._part_without(fold) for fold in tested]
+        probed = len(self.plan) > 1 and not self.structure
         orders = [
             [
-                Order(part, each._replace(seeds=_dealt(each.seeds, place, len(parts))))
+                Order(part, each._replace(seeds=_dealt(each.seeds, place, len(parts))), (), probed)
                 for each in self.plan
             ]
             for place, part in enumerate(parts)
         ]
         folds = []
-        for fold, part, networks in zip(tested, parts, self._train(orders), strict=True):
-            shares = committee.by_estimate([n for group in networks for n in group], self.weighted)
-            shares = committee.strongest(shares, self.members)
-            folds.append(Fold(fold, self.labels == fold, part, networks, shares))
+        for fold, part, results in zip(tested, parts, self._train(orders), strict=True):
+            groups = [result.networks for result in results]
+            shares = self._committee(groups, self._inner_mixture(part, results))
+            folds.append(Fold(fold, self.labels == fold, part, groups, shares))
         return folds
 
     def mixture(self, folds: Sequence[Fold]) -> Mixture:
         """Compare the candidates on the held-out rows."""
         sample, rows = self.sample, assessment.held_rows(folds)
         scale = targets.scaled(sample.decoding, sample.values).scale
-        guesses = np.array(
-            [self._out_of_fold(folds, place) for place in range(len(folds[0].networks))]
-        )
+        places = range(len(folds[0].networks))
+        both = [[self._opinion(fold, place, scale) for fold in folds] for place in places]
+        guesses, scatter = np.stack([np.concatenate(each, axis=1) for each in both], axis=1)
         losses = np.array([assessment.mean_loss(sample, rows, each, scale) for each in guesses])
-        errors = np.nan_to_num((guesses - assessment.measured(sample, rows)) / scale)
-        errors *= np.sqrt(sample.weights[rows])[:, None]
+        errors = (guesses - assessment.measured(sample, rows)) / scale
+        emphasis = np.where(np.isnan(errors[0]), 0.0, sample.weights[rows][:, None])
+        errors = np.nan_to_num(errors)
 
         precision = np.ones(len(scale))
         if not sample.classes:
             # Weighting by precision stops a noisy output from drowning a precise one.
-            known = np.maximum(np.sum(~np.isnan(sample.values[rows]), axis=0), 1)
-            variance = np.sum(errors**2, axis=1).min(axis=0) / known + 1e-300
+            squares = np.sum(emphasis * errors**2, axis=1).min(axis=0)
+            variance = squares / (emphasis.sum(axis=0) + 1e-300) + 1e-300
             precision = variance.max() / np.maximum(variance, 1e-3 * variance.max())
             precision /= precision.mean()
-        mixed = self.weighted and self.members != 1
-        shares = (
-            committee.stack(errors * np.sqrt(precision))
-            if mixed
-            else np.eye(len(losses))[losses.argmin()]
-        )
-        return Mixture(losses, shares, precision)
+        # The final committee has every fold's networks, which averages out most of the scatter.
+        removable = scatter * (1 - 1 / len(folds)) * (self.members is None)
+        return Mixture(losses, self._mixed(errors, removable, emphasis * precision), precision)
 
     def on_all_rows(
         self, folds: Sequence[Fold], mixture: Mixture
@@ -88,17 +90,9 @@ class Search:
         part = part._replace(precision=mixture.precision)
         chosen = np.flatnonzero(mixture.shares).tolist()
         orders = [self._final_order(part, folds, place, mixture.shares[place]) for place in chosen]
-        (groups,) = self._train([orders])
-        shares = [
-            (network, share * mixture.shares[place])
-            for place, group in zip(chosen, groups, strict=True)
-            for network, share in committee.by_estimate(group, self.weighted)
-        ]
-        return (
-            part,
-            [n for group in groups for n in group],
-            committee.strongest(shares, self.members),
-        )
+        groups = [result.networks for result in self._train([orders])[0]]
+        shares = self._committee(groups, mixture.shares[chosen])
+        return part, [network for group in groups for network in group], shares
 
     def table(self, folds: Sequence[Fold], mixture: Mixture, shares: committee.Shares) -> Table:
         """A row for each candidate."""
@@ -113,13 +107,46 @@ class Search:
             for net, loss in zip(nets, mixture.losses, strict=True)
         )
 
-    def _out_of_fold(self, folds: Sequence[Fold], place: int) -> np.ndarray:
-        guesses = []
-        for fold in folds:
-            shares = committee.by_estimate(fold.networks[place], self.weighted)
-            shares = committee.strongest(shares, self.members)
-            guesses.append(assessment.predicted(self.sample, fold.part, shares, fold.held))
-        return np.vstack(guesses)
+    def _part_without(self, fold: int) -> Part:
+        kept = self.labels != fold
+        given = self.labels.min() < 0  # a three-way split names its own validation rows
+        return self.sample.part(
+            kept, self.labels[kept] if given else self.divider.divide(_INNER_FOLDS, kept)
+        )
+
+    def _inner_mixture(self, part: Part, results: Sequence[Result]) -> np.ndarray:
+        """Compare the candidates within a part, on the rows that their networks left out."""
+        errors = np.array([result.unseen - part.y for result in results])
+        known = np.isfinite(errors).all(axis=0)
+        if not known.any():
+            return np.eye(len(results))[0]
+        errors, emphasis = np.where(known, errors, 0.0), known * part.emphasis[:, None]
+        return self._mixed(errors, np.zeros_like(errors), emphasis)
+
+    def _mixed(self, errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+        if self.weighted and self.members != 1:
+            return committee.stack(errors, removable, emphasis)
+        return np.eye(len(errors))[np.tensordot(errors**2, emphasis, 2).argmin()]
+
+    def _committee(self, groups: Sequence[list[Trained]], shares: np.ndarray) -> committee.Shares:
+        """Divide each candidate's share among its networks."""
+        everyone = [
+            (network, share * own)
+            for group, share in zip(groups, shares, strict=True)
+            for network, own in committee.by_estimate(group, self.weighted)
+        ]
+        return committee.strongest(everyone, self.members)
+
+    def _opinion(self, fold: Fold, place: int, scale: np.ndarray) -> np.ndarray:
+        """A candidate's mean on a fold's rows, and the variance of that mean between seeds."""
+        chosen = committee.by_estimate(fold.networks[place], self.weighted)
+        networks, shares = zip(*committee.strongest(chosen, self.members), strict=True)
+        each = [
+            assessment.predicted(self.sample, fold.part, [(n, 1.0)], fold.held) for n in networks
+        ]
+        mean, overlap = np.tensordot(shares, each, 1), np.dot(shares, shares)
+        spread = np.tensordot(shares, ((each - mean) / scale) ** 2, 1)
+        return np.stack([mean, spread * overlap / max(1 - overlap, 0.1)])
 
     def _final_order(self, part: Part, folds: Sequence[Fold], place: int, share: float) -> Order:
         candidate = self.plan[place]
@@ -127,13 +154,13 @@ class Search:
             return Order(part, candidate)
         # Carrying on from the folds' networks wastes none of their training, and keeps them varied.
         trained = {n.seed: n for fold in reversed(folds) for n in fold.networks[place]}
-        starts = [trained[seed] for seed in candidate.seeds]
-        return Order(part, candidates.continued(candidate, self.shape, share), starts)
+        candidate = candidates.continued(candidate, self.shape, share)
+        return Order(part, candidate, [trained[seed] for seed in candidate.seeds])
 
-    def _train(self, orders: list[list[Order]]) -> list[list[list[Trained]]]:
+    def _train(self, orders: list[list[Order]]) -> list[list[Result]]:
         """For each list of orders on one part, the networks of each order."""
         if self.structure:
-            return [[self._structured(each[0])] for each in orders]
+            return [[Result(self._structured(o[0]), np.nan * o[0].part.y)] for o in orders]
         flat = [order for each in orders for order in each]
         results = iter(train_all(flat, self.stopping, len(self.labels)))
         return [[next(results) for _ in each] for each in orders]

@@ -1,7 +1,7 @@
 """Training candidates on parts of a table, each with its own guard against overfitting.
 
-Everything here sees only a part's own rows. So does each network's `estimate` of its loss on new
-rows, which is why choosing by it leaves the rows outside the part untouched.
+Everything here sees only a part's own rows. So do each network's `estimate` of its loss on new
+rows and each result's `unseen` outputs, so choosing by them leaves all other rows untouched.
 """
 
 import dataclasses
@@ -13,15 +13,17 @@ import numpy as np
 
 from jaxnet.core.initial import small_normal
 from jaxnet.core.losses import as_loss
-from jaxnet.core.network import Network, flatten
+from jaxnet.core.network import Network, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.engine import runner
+from jaxnet.engine.ensemble import outputs
 from jaxnet.engine.loop import Task
 from jaxnet.engine.machine import Size
 from jaxnet.models.candidates import Candidate
 from jaxnet.models.sample import Part
 from jaxnet.trainers.base import Stop
 
+_AFTER_PROBE = 0.2  # of the epochs, spent on the whole part once the candidates are compared
 _PADDED_TO_SHARE = 2000  # rows; below this, padding a fold costs less than compiling for it
 
 
@@ -43,35 +45,51 @@ class Order(NamedTuple):
     part: Part
     candidate: Candidate
     starts: Sequence[Trained] = ()  # networks to carry on from, one for each seed
+    probed: bool = False  # each seed leaves out one of the part's folds, to be compared on
 
 
-def train_all(orders: Sequence[Order], stopping: str, table_rows: int) -> list[list[Trained]]:
+class Result(NamedTuple):
+    """An order's networks."""
+
+    networks: list[Trained]
+    unseen: np.ndarray  # like the part's y: outputs on rows that were left out, NaN on the rest
+
+
+def train_all(orders: Sequence[Order], stopping: str, table_rows: int) -> list[Result]:
     """The networks of each order, all trained in one go."""
     rows = max(len(order.part.x) for order in orders)
     rows = _rounded_up(table_rows if table_rows <= _PADDED_TO_SHARE else rows)
-    validated = [o for o in orders if not o.candidate.by_evidence and np.ptp(o.part.folds) > 0]
-    found: dict[int, list[Trained]] = {id(order): [] for order in orders}
+    results = [Result([], np.full(order.part.y.shape, np.nan)) for order in orders]
+    best_epochs: list[list[int]] = [[] for _ in orders]
 
-    # Early stopping: each seed holds out one of the part's folds, and keeps its best weights.
-    trials = [(order, *trial) for order in validated for trial in _trials(order, stopping)]
-    jobs = [_job(order, seeds, rows, held) for order, seeds, held in trials]
-    best_epochs: dict[int, list[int]] = {id(order): [] for order in validated}
-    for (order, _, _), job, outcome in zip(trials, jobs, runner.run(jobs), strict=True):
-        found[id(order)] += _networks(order, job, outcome)
-        best_epochs[id(order)] += outcome.best.epoch.tolist()
+    # First the seeds that leave rows out: to stop early on them, or to be compared on them.
+    trials = [(n, *trial) for n, order in enumerate(orders) for trial in _trials(order, stopping)]
+    jobs = [_job(orders[n], seeds, rows, held) for n, seeds, held in trials]
+    for (n, _, held), job, outcome in zip(trials, jobs, runner.run(jobs), strict=True):
+        net, networks = orders[n].candidate.net, _networks(orders[n], job, outcome)
+        best = unflatten(net, min(networks, key=lambda network: network.estimate).weights[None])
+        results[n].unseen[held] = outputs(net, best, orders[n].part.x[held])[0]
+        results[n].networks.extend(networks)
+        best_epochs[n] += outcome.best.epoch.tolist() if job.task.validation is not None else []
 
-    # On all of a part's rows: for as many epochs as were best on average, if that was asked.
-    rest = [o for o in orders if id(o) not in best_epochs or stopping == "epochs"]
-    jobs = [
-        _job(order, order.candidate.seeds, rows, None, best_epochs.get(id(order))) for order in rest
-    ]
-    for order, job, outcome in zip(rest, jobs, runner.run(jobs), strict=True):
-        networks = _networks(order, job, outcome)
-        if earlier := found[id(order)]:  # restarts keep their ranking, at the validated level
-            level = np.mean([n.estimate for n in earlier]) / np.mean([n.estimate for n in networks])
-            networks = [n._replace(estimate=level * n.estimate) for n in networks]
-        found[id(order)] = networks
-    return [found[id(order)] for order in orders]
+    # Then on all of a part's rows, except where early stopping has had the last word.
+    rest = [n for n in range(len(orders)) if stopping == "epochs" or not best_epochs[n]]
+    last = [_on_whole_part(orders[n], results[n].networks, best_epochs[n]) for n in rest]
+    jobs = [_job(order, order.candidate.seeds, rows, None) for order in last]
+    for n, order, job, outcome in zip(rest, last, jobs, runner.run(jobs), strict=True):
+        results[n].networks[:] = _networks(order, job, outcome)
+    return results
+
+
+def _on_whole_part(order: Order, trials: Sequence[Trained], best_epochs: Sequence[int]) -> Order:
+    """Train afresh for as many epochs as were best on average, or carry on from the trials."""
+    candidate = order.candidate
+    if best_epochs:
+        return order._replace(candidate=candidate._replace(epochs=round(np.mean(best_epochs))))
+    if not trials:
+        return order
+    seeds, left = np.array([trial.seed for trial in trials]), int(_AFTER_PROBE * candidate.epochs)
+    return Order(order.part, candidate._replace(seeds=seeds, epochs=left), list(trials))
 
 
 def objective_of(
@@ -92,7 +110,9 @@ def _rounded_up(rows: int) -> int:
 def _trials(order: Order, stopping: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """The seeds that hold out each fold, with that fold's rows."""
     labels, seeds = np.unique(order.part.folds[order.part.folds >= 0]), order.candidate.seeds
-    if stopping == "epochs":
+    if not np.ptp(order.part.folds) or (order.candidate.by_evidence and not order.probed):
+        return []
+    if stopping == "epochs" and not order.candidate.by_evidence:
         seeds = np.resize(seeds, max(len(seeds), len(labels)))
     return [
         (seeds[place :: len(labels)], order.part.folds == label)
@@ -100,13 +120,7 @@ def _trials(order: Order, stopping: str) -> list[tuple[np.ndarray, np.ndarray]]:
     ]
 
 
-def _job(
-    order: Order,
-    seeds: np.ndarray,
-    rows: int,
-    held: np.ndarray | None,
-    best_epochs: list[int] | None = None,
-) -> runner.Job:
+def _job(order: Order, seeds: np.ndarray, rows: int, held: np.ndarray | None) -> runner.Job:
     part, (net, trainer, epochs, *_) = order.part, order.candidate
     second_order = getattr(trainer, "second_order", False)
     size = Size(rows * net.sizes[-1], net.size, second_order)
@@ -123,14 +137,15 @@ def _job(
         decay = np.median(decays, axis=0) + np.zeros(objective.groups.max() + 1)
         hold = 2 if order.starts else trainer.hold  # type: ignore[attr-defined]
         trainer = dataclasses.replace(trainer, decay=decay, hold=hold)  # type: ignore[type-var]
-    task = Task(objective, trainer, round(np.mean(best_epochs)) if best_epochs else epochs)
-    if held is not None:
+        epochs -= 0 if held is None else int(_AFTER_PROBE * epochs)
+    task = Task(objective, trainer, epochs)
+    if held is not None and not order.candidate.by_evidence:
         validation = objective_of(net, part, held, _rounded_up(max(int(held.sum()), rows // 3)))
         # First-order trainers take small steps, and stumble for longer on the way down.
         task = dataclasses.replace(
             task, validation=validation, patience=6.0 if second_order else 50.0
         )
-    return runner.Job(task, starts, seeds, size)
+    return runner.Job(task, starts, seeds, size, vmapped=False)
 
 
 def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Trained]:
@@ -142,6 +157,7 @@ def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Tr
         estimates = best.loss + determined / count  # Akaike's correction
     else:
         estimates = best.loss / np.maximum(1 - determined / count, 0.01) ** 2  # Craven and Wahba's
+    earlier = [start.curve[:-1] for start in order.starts] or [[]] * len(job.seeds)
     sound = np.isfinite(estimates) & (outcome.stop != Stop.DIVERGED.words)
     return [
         Trained(
@@ -151,7 +167,9 @@ def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Tr
             outcome.figures["decay"][member] if order.candidate.by_evidence else 0.0,
             int(seed),
             str(outcome.stop[member]),
-            outcome.history["loss"][member, : outcome.epochs[member] + 1],
+            np.append(
+                earlier[member], outcome.history["loss"][member, : outcome.epochs[member] + 1]
+            ),
         )
         for member, seed in enumerate(job.seeds)
     ]

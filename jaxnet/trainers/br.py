@@ -25,6 +25,7 @@ from jaxnet.trainers.lm import LevenbergMarquardt, lm
 
 _DECAY_RANGE = (1e-14, 1e8)  # noise-free data push the decay to 0, and pure noise to infinity
 _LARGEST_CHANGE = 10.0  # of a decay in one update, since far from a minimum the estimate is poor
+_TYPICAL_NOISE = 0.1  # the variance, of standardised targets, that tempering leaves alone
 _STALLED = 1e-6  # a relative fall in the loss that counts as none
 _SETTLED = 1e-3  # a change in γ, or a relative one in the noise, that counts as none
 
@@ -36,6 +37,7 @@ class BayesianRegularisation:
     lm: LevenbergMarquardt
     decay: ArrayLike  # at the start: one number, or one a group
     pooling: float
+    tempering: float
     hold: int
     every: int
     second_order: ClassVar[bool] = True
@@ -91,7 +93,8 @@ class BayesianRegularisation:
 
         spare = jnp.maximum(objective.count - total, 1e-3 * objective.count)
         noise = 0.5 if objective.is_likelihood else state.loss * objective.count / spare
-        decay = jnp.clip(noise / variance, old / _LARGEST_CHANGE, old * _LARGEST_CHANGE)
+        strength = jnp.clip((noise / _TYPICAL_NOISE) ** self.tempering, 0.3, 1.5)
+        decay = jnp.clip(strength * noise / variance, old / _LARGEST_CHANGE, old * _LARGEST_CHANGE)
         return choose(
             jnp.isfinite(total),
             state.figures | {"decay": jnp.clip(decay, *_DECAY_RANGE), "effective_weights": total},
@@ -102,7 +105,8 @@ class BayesianRegularisation:
 def br(
     decay: float = 0.01,
     *,
-    pooling: float = 0.3,
+    pooling: float = 0.05,
+    tempering: float = 0.0,
     hold: int = 10,
     every: int = 3,
     damping: float = 0.2,
@@ -117,6 +121,8 @@ def br(
         decay: α/β at the start.
         pooling: How strongly the groups' decays are drawn together, as a number of weights.
             `math.inf` gives one decay for all, as MATLAB's `trainbr` has.
+        tempering: Above 0, precise data get weaker decays than the evidence asks for, and noisy
+            data stronger. The mean of many networks does best at about 0.2.
         hold: Epochs before the first update; an untrained network would take all for noise.
         every: Epochs between updates.
         damping: μ at the start, as in `lm`. It rises and falls by factors of 3.
@@ -125,6 +131,7 @@ def br(
         lm(damping, decrease=1 / 3, increase=3.0, max_damping=1e8),
         number("decay", decay),
         number("pooling", pooling, "[0, inf]"),
+        number("tempering", tempering, "[0, 1]"),
         whole_number("hold", hold),
         whole_number("every", every, least=1),
     )
