@@ -122,6 +122,13 @@ def test_a_workbook_keeps_its_dates_merged_labels_and_points(read):
     }
 
 
+def test_parquet_keeps_its_kinds(read):
+    columns = {"code": pd.Categorical([1, 2]), "wait": pd.to_timedelta([1.5, 60], "s")}
+    table = read(pd.DataFrame({**columns, "list": [[1], [2]]}).to_parquet())
+    assert table.to_dict("list") == {"code": ["1", "2"], "wait": [1.5, 60]}
+    assert "binary columns list" in table.attrs["notes"][0]
+
+
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "-", "?", "#N/A", "#DIV/0!", "null", "."])
 def test_spellings_of_a_gap(read, gap):
     table = read(f"x,y\n{gap},1\n2.5,2\n3.5,{gap}\n")
@@ -132,6 +139,20 @@ def test_labels_that_look_like_something_else_are_kept(read):
     labels = ["Co", "CO", "None", "Na", "total", "AABB", "aabb"] * 3
     table = read("kind,y\n" + "".join(f"{label},{n * n}\n" for n, label in enumerate(labels)))
     assert table["kind"].tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
+        ("400,450,500,y\n3,2,7,1\n", {"400": [3], "450": [2], "500": [7], "y": [1]}),
+        ("2theta,10mm,y\n3,2,7\n", {"2theta": [3], "10mm": [2], "y": [7]}),
+        ("a,a\n1,2\n", {"a (column 1)": [1], "a (column 2)": [2]}),
+        ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
+    ],
+)
+def test_unusual_headers(read, content, expected):
+    assert read(content).to_dict("list") == expected
 
 
 def test_the_centre_point_of_a_design_is_a_sample(read):
@@ -187,6 +208,7 @@ def test_kinds_of_column(read, cells, options, expected):
         ("x,y\n1,1\n<0.05,2\n3,3\n4.o,4\n", {}, r"'<0.05' in row 3, '4.o' in row 5"),
         ("x,y\n1,1\n" + "n.d.,2\n" * 9 + "2,1\n3,1\n", {}, "'n.d.' in row 3.* and 4 more"),
         ("x,y\n1,1\n2,2\n3,3\n4,oops\n", {}, "'oops' in row 5"),
+        ("s,x\nA,n.d.\nB,2\nC,3\nD,lost\n", {}, "'n.d.' in row 2, 'lost' in row 5"),
         ("x,y\n1 kg,1\n2 kg,2\n", {}, "should hold numbers"),
         ("x,y\n1,1\n1e999,2\n", {}, "'1e999' in row 3"),
         ("x;y\n1.5;1\n2,5;2\n3.5;3\n", {}, "'2,5' in row 3"),

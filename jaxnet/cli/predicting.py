@@ -58,14 +58,19 @@ def input_kinds(columns: Iterable[Column], found: Iterable[str]) -> dict[str, st
 
 def labels(model: "Model", probabilities: np.ndarray) -> np.ndarray:
     """The most probable class of each row, as text; empty where the model has no answer."""
-    classes = np.array([*map(as_text, model.decoding.classes), ""], dtype=object)  # type: ignore[misc]
+    classes = np.array([*_classes(model), ""], dtype="O")
     return classes[np.where(np.isnan(probabilities).any(axis=1), -1, probabilities.argmax(axis=1))]
 
 
 def probability_columns(model: "Model", probabilities: np.ndarray) -> Named:
     """A column for each class."""
-    names = (f"probability_{as_text(label)}" for label in model.decoding.classes)  # type: ignore[union-attr]
+    names = (f"probability_{label}" for label in _classes(model))
     return list(zip(names, probabilities.T, strict=True))
+
+
+def _classes(model: "Model") -> list[str]:
+    classes = model.decoding.classes
+    return [] if classes is None else [as_text(label) for label in classes]
 
 
 def distinct(columns: Named, reserved: Sequence[int] = ()) -> dict[str, Any]:

@@ -127,6 +127,7 @@ def sizes(model: Model, *, ax: Axes | None = None) -> Axes:
     ax.bar_label(bars, [f"{row['share']:.0%}" * bool(row["share"]) for row in tried], padding=3)
     ax.set_yticks(range(len(tried)), [plain(row["network"], 24, 1) for row in tried])
     ax.margins(x=0.15)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set_ylim(max(len(tried), 4) - 0.5, -0.5)
     ax.set(xlabel="Held-out loss", ylabel="Units in each layer")
     return ax

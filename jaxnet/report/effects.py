@@ -107,6 +107,7 @@ def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
         _date_ticks(ax.xaxis, column)
     for other in beside:
         ax.update_datalim([(0, y) for y in np.ravel([other.values, *other.band])], updatex=False)
+    ax.autoscale_view()
     ax.set(xlabel=plain(column.name, 36), ylabel=plain(quantity, 28))
     return ax
 

@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
         model, scores=testing.all_scores(model, sample, test), about=model.about | about
     )
 
-    predictions = [("held out", model.held_out, data.x.index)]
+    predictions: list[Any] = [("held out", model.held_out, data.x.index)]
     predictions += [("test", test, test_table[0].index)] if test_table else []
     page = jaxnet.report.model_report(model, data.x.iloc[sample.rows], test=test, notes=data.notes)
     contents = (

@@ -118,6 +118,9 @@ def _records(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
 def _find_separator(head: Sequence[str]) -> str:
     """The first separator that gives most rows the same number of cells."""
     lines = [line[:100_000] for line in head if line.strip()]
+    one_name = len(lines) > 1 and not re.search(r"[,;\t]|^\s*-?\d", lines[0])
+    if one_name and all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in lines[1:]):
+        return ";"  # one column, so any commas are decimal ones
     lines = lines[len(lines) // 3 :]  # titles are at the top
     if all(re.fullmatch(r"\s*(-?\d+(,\d+)? +)+-?\d+(,\d+)?\s*", line) for line in lines):
         return " "  # any commas are decimal ones
@@ -133,7 +136,8 @@ def _find_separator(head: Sequence[str]) -> str:
 
 
 def _columns(rows: Iterable[Sequence[str]]) -> tuple[list[Cells], np.ndarray]:
-    rows, lengths = iter(rows), []
+    rows = iter(rows)
+    lengths: list[int] = []
     pieces: list[list[Cells]] = []
     while batch := list(itertools.islice(rows, _BATCH)):
         width = max(len(pieces), *map(len, batch))
@@ -217,24 +221,27 @@ def _parquet(data: bytes) -> Grid:
         file = parquet.ParquetFile(pa.BufferReader(data))
         _limit(file.metadata.num_columns, MAX_COLUMNS, "columns")
         _limit(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
-        fields = [
-            field
-            for field in file.schema_arrow
-            if not pa.types.is_nested(field.type) and not field.name.startswith("__index_level_")
-        ]
-        # Floats survive the trip through text exactly, and every format then meets the same rules.
-        columns = [
-            _tidy(file.read([field.name])[0].cast(pa.string()).fill_null("")) for field in fields
-        ]
+        stored = [f for f in file.schema_arrow if not f.name.startswith("__index_level_")]
+        odd = [f.name for f in stored if pa.types.is_nested(f.type) or "binary" in str(f.type)]
+        fields = [field for field in stored if field.name not in odd]
+        columns = [_stored_cells(file.read([field.name])[0]) for field in fields]
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"it is damaged, or not a Parquet table ({error})") from None
-    nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
+    of_pandas = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+    categories = [about["name"] for about in of_pandas if about["pandas_type"] == "categorical"]
     return Grid(
         columns,
-        "Parquet" + (f", without the nested columns {', '.join(nested)}" if nested else ""),
+        "Parquet" + (f", without the nested or binary columns {', '.join(odd)}" if odd else ""),
         names=[tidy_text(field.name) for field in fields],
-        categories=tuple(tidy_text(f.name) for f in fields if pa.types.is_dictionary(f.type)),
+        categories=tuple(tidy_text(str(name)) for name in categories),
     )
+
+
+def _stored_cells(column: Any) -> Cells:
+    """Floats survive the trip through text exactly, and every format then meets the same rules."""
+    if pa.types.is_duration(column.type):
+        column = pc.divide(column, pa.scalar(datetime.timedelta(seconds=1)))
+    return _tidy(column.cast(pa.string()).fill_null(""))
 
 
 def find(names: Sequence[str], wanted: str | int, what: str = "column") -> int:

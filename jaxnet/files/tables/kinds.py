@@ -65,7 +65,7 @@ def kind_of(cells: Cells) -> str:
 
 def without_symbol(cells: Cells) -> tuple[Cells, bool]:
     """Cells without the % or currency sign of a spreadsheet's format, and whether it was %."""
-    start = "".join(cells.filter(pc.not_equal(cells, ""))[:_SAMPLE].to_pylist())
+    start = "".join(cells.filter(pc.not_equal(cells, ""))[:100].to_pylist())
     for sign in (sign for sign in "%$€£¥" if sign in start):
         signed = np.asarray(pc.match_substring(cells, sign))
         if (signed | spelling.matches(cells, f"{spelling.NO_NUMBER}|0")).all():
@@ -82,7 +82,7 @@ def check_numbers(source: Source, values: np.ndarray) -> np.ndarray:
         values = values.copy()
         values[np.flatnonzero(wrong)[truths]] = spelling.matches(others, "(?i:true)")[truths]
     wrong[wrong] = ~truths & ~spelling.matches(others, spelling.NO_NUMBER)
-    advice = "mend them, or use --missing for a gap's spelling, or --categories for labels"
+    advice = "mend them, or see --missing (for gaps), --categories (for labels) and --rows"
     source.refuse(wrong, "numbers", advice)
     return values
 

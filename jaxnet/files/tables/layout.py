@@ -2,13 +2,16 @@
 
 import collections
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from jaxnet.files.tables import spelling
 from jaxnet.files.tables.grid import Grid
 
+_JOINED_CELLS = 100_000
 _TOP = 1000  # rows in which a header is looked for
 
 
@@ -27,14 +30,20 @@ class Shape:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        columns = [spelling.Figures(cells) for cells in grid.columns]
+        # Short columns are joined, so that a table of spectra compiles each pattern only once.
+        step = _JOINED_CELLS // (len(grid.columns[0]) + 1) + 1
+        joined = [
+            spelling.Figures(pa.concat_arrays(some) if len(some) > 1 else some[0])
+            for some in (grid.columns[at : at + step] for at in range(0, len(grid.columns), step))
+        ]
 
-        def unplain(pattern: str) -> np.ndarray:
-            return np.array([column.unplain(pattern) for column in columns]).T
+        def table(masks: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate(list(masks)).reshape(len(grid.columns), -1).T
 
-        self.filled, self.known = ~unplain(""), ~unplain(spelling.NO_NUMBER)
-        self.figure = unplain(f"{spelling.NUMBER_LIKE}|{spelling.DATE}|{spelling.TIME}")
-        self.figure |= np.array([column.plain for column in columns]).T
+        figure = f"{spelling.NUMBER_LIKE}|{spelling.DATE}|{spelling.TIME}"
+        self.filled = table(~cells.unplain("") for cells in joined)
+        self.known = table(~cells.unplain(spelling.NO_NUMBER) for cells in joined)
+        self.figure = table(cells.plain | cells.unplain(figure) for cells in joined)
         self.word = self.known & ~self.figure
 
     def texts(self, row: int) -> list[str]:
@@ -48,7 +57,7 @@ class Shape:
 
 def find_layout(shape: Shape, chosen: np.ndarray, header: Any) -> Layout:
     """Lay out the chosen rows. `header` is a row number, False for none, or None to find it."""
-    grid, occupied = shape.grid, shape.filled.any(axis=1)
+    grid, occupied = shape.grid, np.asarray(shape.filled.any(axis=1))
     rows = np.flatnonzero(occupied & chosen)
     if grid.names is not None:
         return Layout(None, _distinct(dict(enumerate(grid.names))), np.flatnonzero(chosen), {}, [])
@@ -112,7 +121,8 @@ def _is_header_of_numbers(shape: Shape, row: int, numeric: np.ndarray) -> bool:
     steps = np.diff(values)
     ordered = len(steps) >= 2 and bool((steps > 0).all() or (steps < 0).all())
     has_words = shape.word[row, numeric].any()
-    if has_words and ordered:
+    worded = all(re.search(r"[^\W\deE]", text) for text in texts)  # such as 2theta and 10mm
+    if has_words and (ordered or worded):
         return True
     if has_words or (ordered and len(steps) >= 3 and not np.ptp(steps) and len(shape.word) > 5):
         shown = ", ".join([text for text in shape.texts(row) if text][:6])
@@ -141,14 +151,15 @@ def _not_samples(shape: Shape, rows: np.ndarray, top: int | None) -> dict[int, s
             if shape.texts(row) == names:
                 found[row] = "the header again"
 
-    lone = (shape.filled[rows].sum(axis=1) == 1) & (shape.filled[rows].any(axis=0).sum() > 2)
+    used = shape.filled[rows].any(axis=0)
+    lone = (shape.filled[rows].sum(axis=1) == 1) & (used.sum() > 2)
     last = rows[figures > 0].max(initial=-1) if numeric.any() else rows[~lone].max(initial=-1)
     for row in rows[(figures == 0) & (lone | (rows > last))][:_TOP]:
         text = next(filter(None, shape.texts(row)))
         remark = (
             row > last and shape.word[row].any() and not _has_usual_label(shape, rows, row, numeric)
         )
-        if remark or text.startswith(("#", "%", "//")):
+        if (remark and not shape.filled[row, used].all()) or text.startswith(("#", "%", "//")):
             found.setdefault(row, "a remark")
     return found
 

@@ -112,7 +112,8 @@ class Table:
 
     def frame(self, names: Sequence[str], known: Mapping[str, str] | None = None) -> pd.DataFrame:
         """These columns. `known` holds the kind of some: "number", "date" or "category"."""
-        known, notes = {**self._known, **(known or {})}, []
+        known = {**self._known, **(known or {})}
+        notes: list[str] = []
         with self._named_errors():
             columns = {name: self._column(name, known.get(name), notes) for name in names}
         frame = pd.DataFrame(columns, pd.Index(self.rows, name="row"), copy=False)
@@ -159,7 +160,7 @@ class Table:
         bare = {name: kinds.without_symbol(cells) for name, cells in self._cells.items()}
         figures = {name: Figures(cells) for name, (cells, _) in bare.items()}
         marks = {name: column.mark() for name, column in figures.items()}
-        proven = set(marks.values()) - {"", None}
+        proven = {mark for mark in marks.values() if mark}
         self._numbers, self._doubtful, self._percent = {}, set(), set()
         for name, column in figures.items():
             mark = marks[name]
@@ -202,7 +203,8 @@ class Table:
 
     def _column(self, name: str, kind: str | None, notes: list[str]) -> Any:
         source = kinds.Source(name, self._cells[name], self.rows)
-        found, trusted = kinds.kind_of(source.cells), kind is not None
+        found = kinds.kind_of(source.cells) if np.isnan(self._numbers[name]).any() else "number"
+        trusted = kind is not None
         kind = found if kind is None or (kind, found) == ("number", "time") else kind
         if kind == "category":
             labels = kinds.labels(source)
@@ -273,10 +275,10 @@ def _chosen_rows(ranges: str | None, count: int) -> np.ndarray:
 
 def _kinds_in_words(frame: pd.DataFrame) -> Iterator[str]:
     found: dict[str, list[str]] = {}
-    for name, column in frame.items():
-        kind = {"f": "Numbers", "i": "Numbers", "M": "Dates"}.get(column.dtype.kind, "Categories")
-        about = [_counted(len(column.cat.categories), "level")] if kind == "Categories" else []
-        about += [f"{gaps:,} missing"] if (gaps := column.isna().sum()) else []
+    for name, dtype, gaps in zip(frame, frame.dtypes, frame.isna().sum(), strict=True):
+        kind = {"f": "Numbers", "i": "Numbers", "M": "Dates"}.get(dtype.kind, "Categories")
+        about = [_counted(len(dtype.categories), "level")] if kind == "Categories" else []
+        about += [f"{gaps:,} missing"] if gaps else []
         found.setdefault(kind, []).append(f"{name} ({', '.join(about)})" if about else str(name))
     for kind, names in found.items():
         more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""

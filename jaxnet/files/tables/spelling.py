@@ -21,10 +21,10 @@ DATE = (
 )
 TIME = r"\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[AaPp][Mm])?|[0-2]?\d\.[0-5]\d\.[0-5]\d"
 
-# What was meant as a number, though it may not be one: <0.05, 12 kg, $5, (3.1), 1..2
+# What was meant as a number, though it may not be one: <0.05, 12 kg, $5, (3.1), 1..2, n.d.
 NUMBER_LIKE = (
     r"-?[<>≤≥=~≈$€£¥( ]*[-+−]?[.,]?\d([\d.,']| \d{3})*([eEdD][-+−]?\d+)? ?[^\d\s]{0,8}"
-    r"|[-+]?(?i:inf|infinity)"
+    r"|[-+]?(?i:inf|infinity)|(?i:n\.d\.?|n/d|bdl|<? ?lo[dq])"
 )
 TRUTH = r"(?i:true|false)"
 _PLAIN = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
@@ -40,6 +40,8 @@ def number(decimal: str) -> str:
 
 def matches(cells: Cells, pattern: str) -> np.ndarray:
     """Which cells match a pattern from end to end."""
+    if not len(cells):  # compiling a pattern costs more than matching a short column
+        return np.zeros(0, bool)
     return np.asarray(pc.match_substring_regex(cells, f"^({pattern})$"))
 
 
@@ -80,6 +82,10 @@ class Figures:
         """The decimal mark that the cells prove; "" if 1,234 or 1.234 leaves it open."""
         marked = pc.or_(*(pc.match_substring(self.cells, decimal) for decimal in ".,"))
         sample = self.cells.filter(marked)[:_EVIDENCE]
+        if self.plain.all() and any(
+            len(cell) - cell.find(".") != 4 for cell in sample[:9].to_pylist()
+        ):
+            return "."
         points, commas = (matches(sample, number(decimal)) for decimal in ".,")
         if (points != commas).any():
             return "." if points.sum() >= commas.sum() else ","

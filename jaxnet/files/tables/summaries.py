@@ -28,7 +28,9 @@ _SOMETIMES_REAL = (-200.0, -99.0, -99.9, -99.99, 999.0, 9999.0, 99999.0)
 def summary_rows(columns: Sequence[spelling.Cells], values: Sequence[np.ndarray]) -> list[int]:
     """The rows that sum up others. `values` has NaN wherever a cell is not a number."""
     count = len(values[0])
-    found, labelled, once = set(), set(), set()  # rows; a label that comes again may be a level
+    found: set[int] = set()
+    labelled: set[int] = set()
+    once: set[int] = set()  # at the foot; a label that comes again may be a level
     for cells, numbers in zip(columns, values, strict=True):
         texts = np.flatnonzero(np.isnan(numbers))
         rows = texts[spelling.matches(cells.take(texts), f"({_SUMMARY}|{_ALSO_A_LABEL}){_AFTER}")]
