@@ -152,10 +152,47 @@ def _models(rng):
         "nar",
         Model(Encoding((), ()), nar, quantities("y", vector=True), Memory((), (1, 2), limit=6.0)),
     )
+    single = committee(rng, (Network((2, 3, 1)), 1))
+    yield "single", Model(numbers(rng, 1), single, quantities("y"), Memory((1,), (1,), limit=9.0))
     elman = committee(rng, (Network((2 + 6, 3, 1)), 2))
     yield "elman", Model(numbers(rng, 2), elman, quantities("y"), Memory((0,), (1, 2), 1))
     delays = committee(rng, (Network((2, 3, 1)), 1))
     yield "delays", Model(numbers(rng, 1, fill=False), delays, quantities("y"), Memory((1, 2), ()))
+
+
+def random_model(seed):
+    """Any mixture of the features above, some with the neutral numbers that exports leave out."""
+    rng = np.random.default_rng(seed)
+
+    def any_of(*options):
+        return options[rng.integers(len(options))]
+
+    encoding = any_of(
+        mixed(rng), numbers(rng, 1), numbers(rng, 2, fill=False), MODELS["linear"].encoding
+    )
+    outputs, width, memory = any_of(1, 3), len(encoding.features), None
+    decoding = quantities(*"abc"[:outputs], low=any_of(-np.inf, 495), high=any_of(np.inf, 510))
+    decoding = any_of(
+        decoding, Decoding(decoding.names, *np.outer([0, 1, -np.inf, np.inf], np.ones(outputs)))
+    )
+    if seed % 4 == 0:
+        lags = any_of(((0,), (1,)), ((1, 3), (2,)), ((0,), ()), ((0, 1), (1, 2)))
+        memory = Memory(*lags, any_of(-1, 1), any_of(np.inf, 3.0))
+        encoding = any_of(mixed(rng), numbers(rng, 1))
+        fed_back = outputs if memory.feedback_layer < 0 else 2
+        width = len(encoding.features) * len(lags[0]) + fed_back * len(lags[1])
+    elif seed % 4 == 1:
+        decoding = classes(np.arange(max(outputs, 2)))
+        encoding = any_of(mixed(rng), numbers(rng, 1))
+        width = len(encoding.features)
+    shapes = []
+    for _ in range(any_of(1, 1, 2)):
+        sizes = [width, 2, *rng.integers(1, 4, any_of(0, 0, 3)), outputs]
+        transfers = [any_of(*TRANSFERS) for _ in sizes[1:]]
+        if decoding.classes is not None:
+            transfers[-1] = "softmax" if outputs > 1 else "logsig"
+        shapes.append((any_of(Network, dense)(sizes, transfers), any_of(1, 1, 2)))
+    return Model(encoding, committee(rng, *shapes), decoding, memory)
 
 
 MODELS = dict(_models(np.random.default_rng(0)))
@@ -163,7 +200,8 @@ MODELS = dict(_models(np.random.default_rng(0)))
 
 @functools.cache
 def case(name):
-    rng, model = np.random.default_rng(1), MODELS[name]
+    """The case of a named model, or of the random one with this seed."""
+    rng, model = np.random.default_rng(1), MODELS[name] if name in MODELS else random_model(name)
     codes = np.empty((ROWS, len(model.encoding.columns)))
     for place, column in enumerate(model.encoding.columns):
         low, high = (column.low, column.high) if column.high < np.inf else (-2, 2)

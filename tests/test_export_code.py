@@ -18,7 +18,8 @@ import jaxnet
 from jaxnet.cli.main import main
 from tests.random_models import MODELS, ROWS, case, committee, quantities
 
-every_model = pytest.mark.parametrize("name", MODELS)
+NAMES = [*MODELS, *range(16)]  # a number is the seed of a random model
+every_model = pytest.mark.parametrize("name", NAMES)
 STRICT = "-std=c99 -pedantic -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Werror"
 
 
@@ -43,7 +44,8 @@ def c_array(name, table):
 def from_c(tmp_path_factory):
     """What one program prints that calls every export on every row."""
     gcc, folder, calls = program("gcc"), tmp_path_factory.mktemp("c"), []
-    for name, model in MODELS.items():
+    for name in NAMES:
+        model = case(name).model
         jaxnet.export(model, folder / f"{name}.c", name=f"run_{name}")
         rows, results = case(name), case(name).results
         start, call = c_array("x", rows.codes), f"run_{name}(x[t], y);"
@@ -57,7 +59,7 @@ def from_c(tmp_path_factory):
             call += f"for (int k = 0; k < {values.shape[1]}; k++) "
             call += f'printf("{name} {key} %.17g\\n", {key}[k]);\n'
         calls.append(f"{{{start} for (int t = 0; t < {ROWS}; t++) {{double y[9]; {call}}}}}")
-    includes = "".join(f'#include "{name}.c"\n' for name in MODELS)
+    includes = "".join(f'#include "{name}.c"\n' for name in NAMES)
     (folder / "main.c").write_text(
         f"#include <stdio.h>\n{includes}int main(void) {{{''.join(calls)}}}\n"
     )
@@ -71,7 +73,7 @@ def from_c(tmp_path_factory):
 @every_model
 def test_c_agrees(name, from_c):
     for key in case(name).results:
-        case(name).check(key, [float(value) for *tag, value in from_c if tag == [name, key]])
+        case(name).check(key, [float(value) for *tag, value in from_c if tag == [str(name), key]])
 
 
 def test_c_has_the_promised_signature_and_needs_only_math_h(tmp_path):
@@ -142,7 +144,8 @@ def test_python_forecasts_past_the_inputs(tmp_path):
 @pytest.fixture(scope="module")
 def from_octave(tmp_path_factory):
     octave, folder, given, script = program("octave"), tmp_path_factory.mktemp("m"), {}, []
-    for name, model in MODELS.items():
+    for name in NAMES:
+        model = case(name).model
         jaxnet.export(model, folder / f"run_{name}.m")
         given[f"x_{name}"], arguments = case(name).codes, f"x_{name}"
         if model.memory:  # with no inputs, the run is lengthened by `ahead`

@@ -112,6 +112,8 @@ def _array(name: str, values: np.ndarray) -> list[str]:
         ",\n         ".join(legend.wrapped(r, "NAN", "INFINITY")) for r in np.atleast_2d(values)
     ]
     shape = "".join(f"[{length}]" for length in values.shape)
+    if values.ndim == 1 and "\n" not in rows[0]:
+        return [f"static const double {name}{shape} = {{{rows[0]}}};"]
     content = [f"    {{{row}}}," for row in rows] if values.ndim == 2 else [f"     {rows[0]}"]
     return [f"static const double {name}{shape} = {{", *content, "};"]
 

@@ -102,7 +102,9 @@ def _networks(model: Model) -> Iterator[str]:
     for members in model.committee:
         last = first + len(members.shares) - 1
         which = (
-            f"Network {first} computes" if first == last else f"Networks {first} to {last} compute"
+            f"Network {first} computes"
+            if first == last
+            else f"Each of networks {first} to {last} computes"
         )
         yield f"{which if _count(model) > 1 else 'The network computes'} its output $o$ as"
         yield _aligned(_layer(members.net, layer, inputs) for layer in members.net.layers)
@@ -256,7 +258,11 @@ def _columns(table: dict[str, Any]) -> str:
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     def entry(value: Any) -> str:
-        return literal(value, infinity="∞") if isinstance(value, float) else str(value)
+        return (
+            literal(value, infinity="∞").removesuffix(".0")
+            if isinstance(value, float)
+            else str(value)
+        )
 
     lines = [headings, ["---"] * len(headings), *(map(entry, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

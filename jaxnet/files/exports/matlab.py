@@ -118,4 +118,5 @@ def _leaf(leaf: Formula) -> str:
 
 def _array(name: str, values: np.ndarray) -> str:
     rows = [", ...\n        ".join(legend.wrapped(r, "NaN", "Inf")) for r in np.atleast_2d(values)]
-    return f"{name} = [ ...\n    " + ";\n    ".join(rows) + "];"
+    content = ";\n    ".join(rows)
+    return f"{name} = [ ...\n    {content}];" if "\n" in content else f"{name} = [{content}];"

@@ -133,7 +133,8 @@ def _features(program: Program, encoding: Encoding, x: Formula) -> Formula:
         )
         if kind == "level":  # an index that is in no table must not pass for a rare level
             counts = [len(encoding.columns[place].levels) or np.inf for place in column[own]]
-            listed = call("floor", code).clip(0, constant("last_level", np.subtract(counts, 1)))
+            last = constant("last_level", np.subtract(counts, 1))
+            listed = program.let("nearest_level", call("floor", code).clip(0, last))
             value = where(equal(code, listed), value, np.nan)
         if kind == "known" or not np.isnan(fill[own]).all():
             value = where(isnan(code), constant(f"{kind}_fill", fill[own]), value)
@@ -237,7 +238,7 @@ def _series(program: Program, model: Model, memory: Memory, features: list[Formu
             before = where(isnan(told), 0, told) if feeds_output else None
             past = state.past(f"past{tag}", units, depth, before)
             inputs = [*taps, _taps([past], units, np.subtract(memory.feedback_lags, 1))]
-        outputs = _forward(program, tag, net, layers, program.let(f"in{tag}", pick(inputs)))
+        outputs = _forward(program, tag, net, layers, program.let(f"taps{tag}", pick(inputs)))
         output = program.let(f"o{tag}", outputs[-1].clip(low, high))
         if depth:
             fed = (

@@ -45,10 +45,10 @@ def _codes(x):
 def _code(place, cell):
     whole = isinstance(cell, (float, np.floating)) and float(cell).is_integer()
     text = str(int(cell) if whole else cell).strip()
+    if not text or (text in ("nan", "None", "NaT", "<NA>") and not isinstance(cell, str)):
+        return np.nan
     if text in LEVELS.get(place, ()):
         return LEVELS[place].index(text)
-    if text in ("", "nan", "None", "NaT", "<NA>"):
-        return np.nan
     if place in LEVELS:
         raise ValueError(f"{INPUTS[place]!r} must be one of {LEVELS[place]}, not {text!r}")
     if place in DATES and not isinstance(cell, (int, float)):
@@ -177,6 +177,8 @@ def _leaf(leaf: Formula) -> str:
 
 def _array(name: str, values: np.ndarray) -> list[str]:
     rows = [",\n     ".join(legend.wrapped(r, "np.nan", "np.inf")) for r in np.atleast_2d(values)]
+    if values.ndim == 1 and "\n" not in rows[0]:
+        return [f"{name} = np.array([{rows[0]}])"]
     content = [f"    [{row}]," for row in rows] if values.ndim == 2 else [f"     {rows[0]}"]
     return [f"{name} = np.array([", *content, "])"]
 

@@ -23,15 +23,17 @@ _SPARE_ROWS = 9  # at least, after the example
 _DAY_0 = 25_569  # 1970-01-01, as spreadsheets count days
 _LARGEST = 9.9e307  # stands for infinity
 
+_RULED = {"border": 1, "border_color": "#D0D0D0"}
+_TYPED = _RULED | {"bg_color": "#FFF9DB"}
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
     "title": {"bold": True},
     "heading": {"bold": True, "bottom": 1, "text_wrap": True, "align": "right"},
-    "number": {"bg_color": "#FFF9DB"},
-    "unused": {"bg_color": "#EEEEEE"},
-    "category": {"bg_color": "#FFF9DB", "num_format": "@", "align": "right"},
-    "date": {"bg_color": "#FFF9DB", "num_format": "yyyy-mm-dd"},
-    "output": {"bg_color": "#DFF0E0", "bold": True, "align": "right"},
+    "number": _TYPED,
+    "unused": _RULED | {"bg_color": "#EEEEEE"},
+    "category": _TYPED | {"num_format": "@", "align": "right"},
+    "date": _TYPED | {"num_format": "yyyy-mm-dd"},
+    "output": _RULED | {"bg_color": "#DFF0E0", "bold": True, "align": "right"},
     "working": {"font_color": "#808080"},
 }
 _STATIC = ["On the sheet Predict, type a case into the yellow cells of a row; read the green ones."]
@@ -44,6 +46,7 @@ _ALWAYS = [
     "An empty cell is a gap. #N/A means a gap that the model cannot fill, or an unknown label.",
     "For more rows, select the whole of the last row and fill it down.",
     "The working is in hidden columns to the right; the + above them shows it.",
+    "On the sheet Weights, W2_3 and b2_3 belong to layer 2 of network 3, with a row of W a unit.",
 ]
 
 
@@ -110,10 +113,12 @@ def write(model: Model, name: str | None) -> bytes:
         # A result left as "" is calculated on opening. The example's show in a preview too.
         shown = itertools.zip_longest(outputs, *answers[row - 1 : row] or [[]], fillvalue="")
         for column, (formula, value) in enumerate(shown, start=len(typed)):
-            sheet.write_formula(row, column, on_row(formula, row), book.styles["output"], value)
+            stored = value if str(value).isprintable() else ""  # it would not be escaped
+            sheet.write_formula(row, column, on_row(formula, row), book.styles["output"], stored)
         for column, (_, formula) in enumerate(working, start=gap + 1):
             sheet.write_formula(row, column, on_row(formula, row), book.styles["working"], "")
-    sheet.set_column(0, gap - 1, 15)
+    for column, heading in enumerate(headings):
+        sheet.set_column(column, column, min(max(12, 1.2 * len(heading) + 2), 30))
     sheet.set_column(gap, gap, 3, None, {"collapsed": True})
     sheet.set_column(gap + 1, layout.end - 1, 12, None, {"level": 1, "hidden": True})
     sheet.outline_settings(symbols_right=False)
@@ -158,7 +163,8 @@ def _example_cells(
 
 def _input(book: _Book, column: Column, place: int, cases: np.ndarray, rows: int) -> str:
     """Lay out one column to type into, and return the formula of its code."""
-    for row, code in itertools.zip_longest(range(1, rows + 1), cases[:, place], fillvalue=math.nan):
+    codes = np.pad(cases[:, place], (0, rows - len(cases)), constant_values=np.nan)
+    for row, code in enumerate(codes.tolist(), start=1):
         value: Any = None
         if not math.isnan(code) and column.kind != "unused":
             value = column.levels[int(code)] if column.levels else code

@@ -67,9 +67,10 @@ def _results(trace: Trace, main: m_syntax.Function) -> list[Signal]:
     for name in [main.results[0], *(n for n in main.results[1:] if re.fullmatch(r"y\d+", n))]:
         cells = trace[name] if isinstance(trace[name], dict) else {1: trace[name]}
         for result in map(cells.get, range(1, len(cells) + 1)):
-            results.append(Signal(result) if isinstance(result, Sum) else result)
-            if not (isinstance(results[-1], Signal) and isinstance(results[-1].origin, Sum)):
+            signal = Signal(result) if isinstance(result, Sum) else result
+            if not (isinstance(signal, Signal) and isinstance(signal.origin, Sum)):
                 raise ValueError(f"{name} is not the output of a layer, {_EDITED}")
+            results.append(signal)
     return results
 
 
