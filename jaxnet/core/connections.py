@@ -36,6 +36,7 @@ def count_weights(net: Network, params: Params) -> np.ndarray:
 
 def compact(net: Network, params: Params) -> tuple[Network, Params]:
     """The same members in the smallest network that holds them all. The inputs all stay."""
+    params = _live_first(net, params)
     live = [units.any(axis=0) for units in live_units(net, params)]
     live[0][:] = True
     kept = [layer for layer, units in enumerate(live) if units.any()]
@@ -52,6 +53,20 @@ def compact(net: Network, params: Params) -> tuple[Network, Params]:
         skips += [(source, place) for source in parts if source < place - 1]
     transfers = [net.transfers[layer - 1] for layer in kept[1:]]
     return Network([live[layer].sum() for layer in kept], transfers, skips), tuple(layers)
+
+
+def _live_first(net: Network, params: Params) -> Params:
+    """Each member with its hidden units reordered, so that all leave the same places empty."""
+    orders = [np.argsort(~live, axis=-1, stable=True) for live in live_units(net, params)]
+    orders[0] = np.sort(orders[0], axis=-1)
+    layers = []
+    for layer, (weights, bias) in zip(net.layers, params, strict=True):
+        parts = by_source(net, layer, np.take_along_axis(weights, orders[layer][..., None], -2))
+        columns = [np.take_along_axis(part, orders[s][:, None], -1) for s, part in parts.items()]
+        layers.append(
+            Layer(np.concatenate(columns, -1), np.take_along_axis(bias, orders[layer], -1))
+        )
+    return tuple(layers)
 
 
 def by_source(net: Network, layer: int, columns: np.ndarray) -> dict[int, np.ndarray]:
