@@ -87,7 +87,7 @@ def test_the_settings_of_old_releases_and_steps_that_change_nothing(path):
     assert_same(through_jaxnet(net, path), sim(net, *rows_for(net)))
 
 
-def test_one_network_among_several_is_named_after_a_colon(path, tmp_path, capsys):
+def test_one_network_among_several_is_named_after_a_colon(path, tmp_path):
     fit, bare, classify = (as_object(fields_of(NETS[n])) for n in ("fitnet", "bare", "patternnet"))
     save_mat(path, net=fit, results={"best": {"net": bare}}, all=cells([None, classify]))
     with pytest.raises(ValueError, match=r"several.*net, results.best.net, all\{2\}, as in nets"):
@@ -96,6 +96,11 @@ def test_one_network_among_several_is_named_after_a_colon(path, tmp_path, capsys
         jaxnet.load(f"{path}:results")
     for name, shape in (("net", "3-4-2"), ("results.best.net", "1-1"), ("all{2}", "3-4-3")):
         assert str(jaxnet.load(f"{path}:{name}").committee[0].net) == shape
+    runs = np.array([(1, fit), (2, bare)], dtype=[("seed", object), ("net", object)])
+    assert (
+        str(jaxnet.load(f"{save_mat(path, net=fit, runs=runs)}:runs(2).net").committee[0].net)
+        == "1-1"
+    )
     assert main(["export", f"{path}:net", str(tmp_path / "net.md")]) == 0
     assert "3-4-2" in (tmp_path / "net.md").read_text("utf-8")
 

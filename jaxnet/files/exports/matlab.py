@@ -14,9 +14,11 @@ _TEMPLATES = {
     "/": "{} ./ {}",
     "arcsinh": "asinh({})",
     "where": "choose({}, {}, {})",
+    "affine": "{2} * {0}' + {1}",
+    "largest": "max({}, [], 2)",
 }
 _KEYWORDS = """break case catch classdef continue do else elseif end for function global if
-    otherwise parfor persistent return spmd switch try until while max NaN Inf"""
+    otherwise parfor persistent return spmd switch try until while NaN Inf"""
 
 _CHECK = """\
 if size({x}, 2) ~= {size}
@@ -98,11 +100,6 @@ def write(model: Model, name: str) -> bytes:
 
 
 def _step(step: Formula) -> str:
-    names = [operand.value for operand in step.operands]
-    if step.operation == "affine":
-        return "{2} * {0}' + {1}".format(*names)
-    if step.operation == "largest":
-        return f"max({names[0]}, [], 2)"
     if step.operation == "pick":
         parts = [
             source.value + ("" if count == source.size else f"(:, {first + 1}:{first + count})")

@@ -20,6 +20,8 @@ _TEMPLATES = {
     "minimum": "np.minimum({}, {})",
     "maximum": "np.maximum({}, {})",
     "where": "np.where({}, {}, {})",
+    "affine": "{2} @ {0}.T + {1}",
+    "largest": "{}.max(axis=1, keepdims=True)",
 }
 
 _READ = '''\
@@ -157,11 +159,6 @@ def _compute(program: Program) -> list[str]:
 
 
 def _step(step: Formula) -> str:
-    names = [operand.value for operand in step.operands]
-    if step.operation == "affine":
-        return "{2} @ {0}.T + {1}".format(*names)
-    if step.operation == "largest":
-        return f"{names[0]}.max(axis=1, keepdims=True)"
     if step.operation == "pick":
         parts = [
             source.value + ("" if count == source.size else f"[:, {first}:{first + count}]")

@@ -26,6 +26,7 @@ def read(path: Path, name: str | None) -> Blueprint:
     """The network of this name, such as "results.net" or "nets{2}", or else the only one."""
     variables, others = mat_variables.read(path)
     networks = dict(found for item in variables.items() for found in _networks(*item))
+    name = name and name.replace("(", "{").replace(")", "}")  # runs(2).net, of a struct array
     if others and (not networks or (name and name not in networks)):
         raise ValueError(
             f"it holds a {others[0]}, which jaxnet does not read: it reads `network` objects, from "
@@ -49,7 +50,7 @@ def read(path: Path, name: str | None) -> Blueprint:
 
 
 def _networks(name: str, value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Every network within a value, named as MATLAB would reach it."""
+    """Every network within a value, with its path: results.net, or nets{2} in any array."""
     if isinstance(value, dict) and value.keys() >= _NETWORK_FIELDS:
         yield name, value
     elif isinstance(value, dict):
@@ -72,7 +73,7 @@ def _blueprint(net: dict[str, Any]) -> Blueprint:
     open_loop = None
     for end in ends.values():
         # After `removedelay` the output is a later row's, so it cannot take the input's place.
-        if end.get("feedbackMode") == "open" and not np.any(end.get("feedbackDelay", 0)):
+        if str(end.get("feedbackMode")) == "open" and not np.any(end.get("feedbackDelay", 0)):
             open_loop = int(end["feedbackInput"].item()) - 1
             require(0 <= open_loop < len(inputs), "its feedback goes to no input")
     return Blueprint(inputs, layers, outputs, open_loop if len(outputs) == 1 else None)
@@ -88,15 +89,15 @@ def _layer(net: dict[str, Any], number: int) -> Layer:
     for kind, matrices in _WEIGHTS.items():
         for source in np.flatnonzero(net[f"{kind}Connect"][number]).tolist():
             link = net[f"{kind}Weights"][number, source]
-            if link.get("weightFcn", "dotprod") != "dotprod":
-                raise unsupported(link["weightFcn"])
+            if (function := str(link.get("weightFcn", "dotprod"))) != "dotprod":
+                raise unsupported(function)
             weights = net[matrices][number, source].astype(float)
             if not weights.size:
                 raise ValueError("the network has no weights yet; train it in MATLAB and save it")
             delays = tuple(map(int, link["delays"].flat))
             links.append(Link((kind, source), delays, weights))
-    if layer.get("netInputFcn", "netsum") != "netsum":
-        raise unsupported(layer["netInputFcn"])
+    if (function := str(layer.get("netInputFcn", "netsum"))) != "netsum":
+        raise unsupported(function)
     if net["biasConnect"].flat[number]:
         bias = net["b"].flat[number].astype(float).ravel()
     else:

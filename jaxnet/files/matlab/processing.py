@@ -87,7 +87,9 @@ def size_before(steps: Sequence[Step], size: int) -> int:
             size = len(_setting(step, "xmeans"))
         elif step.name == "removeconstantrows":
             mentioned = (step.settings.get(name, ()) for name in ("keep", "remove", "xrows"))
-            size = int(max(np.max(rows, initial=0) for rows in mentioned))
+            last = max(np.max(rows, initial=0) for rows in mentioned)
+            require(np.isfinite(last), "removeconstantrows names no real row")
+            size = int(last)
     return size
 
 
