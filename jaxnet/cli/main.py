@@ -43,6 +43,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _cache_compiled_code() -> None:
     """Keep compiled code between runs. JAX runs what it finds there, so the folder is private."""
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:  # the user's own, which is not ours to cap
+        return
     folder = platformdirs.user_cache_path("jaxnet", appauthor=False)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,9 +56,8 @@ def _cache_compiled_code() -> None:
     ):
         return
     # JAX reads these when it is imported, which a command that fails early never pays for.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,7 +12,7 @@ from jaxnet.models.predict import all_classes, in_chunks, mean_output
 from jaxnet.models.sample import Part, Sample
 from jaxnet.models.training import Trained
 
-_LEVEL = 0.9
+_NOISE_SHARE = 0.6  # of the held-out squared error; the networks' uncertainty is the rest
 
 
 class Fold(NamedTuple):
@@ -73,19 +73,23 @@ def with_intervals(
     sample: Sample, folds: Sequence[Fold], held_out: HeldOut, part: Part, shares: committee.Shares
 ) -> tuple[HeldOut, Uncertainty]:
     """The folds' intervals, and the final committee's uncertainty, corrected by their errors."""
+    # Training errors vary too much between networks to tell the noise, so all share one estimate.
+    squares = ((held_out.measured - held_out.predicted) / part.decoding.scale) ** 2
+    known_rows = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
+    noise = _NOISE_SHARE * np.nansum(squares, axis=0) / known_rows + 1e-30
     clues = []
     for fold in folds:
         members, features = (
             committee.gather(fold.shares),
             fold.part.encoding.apply(sample.codes[fold.held]),
         )
-        own = uncertainty.from_training(members, fold.shares[0][0].decay, fold.part)
+        own = uncertainty.from_training(members[0], fold.shares[0][0].decay, fold.part, noise)
         mean, variance = uncertainty.moments(members, own, features)
         clues.append((features, mean, variance, fold.part.standardise(sample.values[fold.held])))
-    known = uncertainty.from_training(committee.gather(shares), shares[0][0].decay, part)
+    known = uncertainty.from_training(committee.gather(shares)[0], shares[0][0].decay, part, noise)
     known = uncertainty.calibrate(known, *map(np.vstack, zip(*clues, strict=True)))
 
-    quantile, ends = scipy.special.stdtrit(known.degrees, (1 + _LEVEL) / 2), []
+    quantile, ends = scipy.special.stdtrit(known.degrees, (1 + uncertainty.USUAL_LEVEL) / 2), []
     for fold, (features, mean, variance, _) in zip(folds, clues, strict=True):
         reach = quantile * uncertainty.scale_of(known, features, mean, variance)
         ends.append([fold.part.decoding.apply(mean + sign * reach) for sign in (-1, 1)])

@@ -18,6 +18,8 @@ from jaxnet.trainers.scg import scg
 _OVERHEAD = 3e6  # an epoch's fixed cost
 _HEAVIEST_EPOCH = 3e10  # past this, so many weights make curvature too dear
 _FIRST_STAGE = 0.6  # of the budget
+_MANY_FEATURES = 30
+_WIDE_UNITS, _WIDE_EPOCHS, _WIDE_DECAY = 48, 100, 0.2
 _SLOW_EPOCHS = 1000  # for a first-order trainer
 
 
@@ -43,11 +45,16 @@ class Candidate(NamedTuple):
     epochs: int
     seeds: np.ndarray
     fixed: bool = False  # the user chose the epochs or the seeds
+    decay: float = 0.0  # a fixed weight decay, for a network too wide for `br`
 
     @property
     def by_evidence(self) -> bool:
-        """Whether its trainer guards against overfitting with no validation rows."""
         return isinstance(self.trainer, BayesianRegularisation)
+
+    @property
+    def regularised(self) -> bool:
+        """Whether it guards against overfitting with no validation rows."""
+        return self.by_evidence or self.decay > 0
 
 
 def plan(
@@ -80,10 +87,21 @@ def plan(
     ]
     fixed = epochs is not None or seeds is not None
     seeds = np.arange(folds * repeats) if seeds is None else seeds
-    return [
+    candidates = [
         Candidate(net, own, epochs or (length if _is_quick(own) else _SLOW_EPOCHS), seeds, fixed)
         for net, own in zip(nets, trainers, strict=True)
     ]
+    if hidden is None and trainer is None and not single and (wide := _wide(shape)):
+        candidates.append(Candidate(wide, scg(), epochs or _WIDE_EPOCHS, seeds, True, _WIDE_DECAY))
+    return candidates
+
+
+def _wide(shape: Shape) -> Network | None:
+    """Many rectified units: the best for classes and many inputs, where `br` can afford few."""
+    if not shape.classes and shape.features <= _MANY_FEATURES:
+        return None
+    output = network(shape, ()).transfers[-1]
+    return Network((shape.features, _WIDE_UNITS, shape.outputs), ["poslin", output])
 
 
 def _is_quick(trainer: Trainer) -> bool:
@@ -154,4 +172,8 @@ def _ladder(shape: Shape) -> list[Network]:
         return (next(fitting, least),) * depth
 
     ladder = [(), widest(1, min(0.4 * errors, 250)), widest(2, min(11 * errors**0.5, 620))]
-    return [network(shape, hidden, linear_path=shape.outputs == 1) for hidden in ladder]
+    nets = [network(shape, hidden, linear_path=shape.outputs == 1) for hidden in ladder]
+    # Where even the narrowest are dear, the wide candidate stands in for them.
+    dear = [net for net in nets[1:] if 1500 * epoch_work(net, shape.rows) > shape.budget]
+    dropped = dear if shape.outputs > 2 else nets[2:] if shape.features > _MANY_FEATURES else []
+    return [net for net in nets if not (_wide(shape) and net in dropped)]

@@ -150,7 +150,7 @@ class Search:
 
     def _final_order(self, part: Part, folds: Sequence[Fold], place: int, share: float) -> Order:
         candidate = self.plan[place]
-        if self.structure or not candidate.by_evidence:
+        if self.structure or not candidate.regularised:
             return Order(part, candidate)
         # Carrying on from the folds' networks wastes none of their training, and keeps them varied.
         trained = {n.seed: n for fold in reversed(folds) for n in fold.networks[place]}

@@ -15,6 +15,7 @@ from jaxnet.core.initial import small_normal
 from jaxnet.core.losses import as_loss
 from jaxnet.core.network import Network, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
+from jaxnet.core.objective import Penalised
 from jaxnet.engine import runner
 from jaxnet.engine.ensemble import outputs
 from jaxnet.engine.loop import Task
@@ -110,9 +111,9 @@ def _rounded_up(rows: int) -> int:
 def _trials(order: Order, stopping: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """The seeds that hold out each fold, with that fold's rows."""
     labels, seeds = np.unique(order.part.folds[order.part.folds >= 0]), order.candidate.seeds
-    if not np.ptp(order.part.folds) or (order.candidate.by_evidence and not order.probed):
+    if not np.ptp(order.part.folds) or (order.candidate.regularised and not order.probed):
         return []
-    if stopping == "epochs" and not order.candidate.by_evidence:
+    if stopping == "epochs" and not order.candidate.regularised:
         seeds = np.resize(seeds, max(len(seeds), len(labels)))
     return [
         (seeds[place :: len(labels)], order.part.folds == label)
@@ -137,9 +138,11 @@ def _job(order: Order, seeds: np.ndarray, rows: int, held: np.ndarray | None) ->
         decay = np.median(decays, axis=0) + np.zeros(objective.groups.max() + 1)
         hold = 2 if order.starts else trainer.hold  # type: ignore[attr-defined]
         trainer = dataclasses.replace(trainer, decay=decay, hold=hold)  # type: ignore[type-var]
-        epochs -= 0 if held is None else int(_AFTER_PROBE * epochs)
-    task = Task(objective, trainer, epochs)
-    if held is not None and not order.candidate.by_evidence:
+    if held is not None and order.candidate.regularised:
+        epochs -= int(_AFTER_PROBE * epochs)
+    fixed_decay = order.candidate.decay
+    task = Task(Penalised(objective, fixed_decay) if fixed_decay else objective, trainer, epochs)
+    if held is not None and not order.candidate.regularised:
         validation = objective_of(net, part, held, _rounded_up(max(int(held.sum()), rows // 3)))
         # First-order trainers take small steps, and stumble for longer on the way down.
         task = dataclasses.replace(

@@ -26,6 +26,7 @@ from jaxnet.models import predict
 from jaxnet.models.model import Members, Model, Uncertainty
 from jaxnet.models.sample import Part
 
+USUAL_LEVEL = 0.9
 _MOST_WEIGHTS = 1000  # in a posterior, whose factor then takes 2 MB of a model file
 _CHUNK = 512
 _LEAST_DECAY = 0.01  # stands in for the prior of a trainer that has none
@@ -33,7 +34,7 @@ _LARGEST_EXPONENT = 5.0
 _DEGREES = (2.5, 3, 4, 5, 7, 10, 20, 100)
 
 
-def interval(model: Model, x: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+def interval(model: Model, x: Any, level: float = USUAL_LEVEL) -> tuple[np.ndarray, np.ndarray]:
     """Return (low, high), each shaped like `predict`'s result.
 
     A new measurement falls between them with probability `level`, if its row is like the
@@ -97,29 +98,20 @@ def scale_of(
     return known.stretch * np.sqrt(variance * factor)
 
 
-def from_training(committee: Sequence[Members], decay: Any, part: Part) -> Uncertainty:
-    """The noise and the posterior, from the rows that a committee was trained on; uncorrected."""
-    net, count = committee[0].net, part.y.shape[1]
-    emphasis = np.where(np.isnan(part.y), 0.0, np.outer(part.emphasis, part.precision))
-    first = jax.tree.map(lambda leaf: leaf[:1], committee[0].params)
-    squares = emphasis * np.nan_to_num(outputs(net, first, part.x)[0] - part.y) ** 2
-
-    determined, factor = 0.0, None
+def from_training(members: Members, decay: Any, part: Part, noise: np.ndarray) -> Uncertainty:
+    """This noise, and the first member's posterior given its training rows; uncorrected."""
+    net, count, factor = members.net, len(noise), None
     if net.size <= _MOST_WEIGHTS:
+        emphasis = np.where(np.isnan(part.y), 0.0, np.outer(part.emphasis, part.precision))
         gram = np.zeros((net.size, net.size))
         for at in range(0, len(part.x), _CHUNK):
-            slopes = _slopes(committee[0], part.x[at : at + _CHUNK])
+            slopes = _slopes(members, part.x[at : at + _CHUNK])
             rows = (np.sqrt(emphasis[at : at + _CHUNK, :, None]) * slopes).reshape(-1, net.size)
             gram += rows.T @ rows
         prior = decay[weight_groups(net)] if np.ndim(decay) else np.full(net.size, _LEAST_DECAY)
         prior = prior + 1e-14 * np.trace(gram)  # or rounding could defeat the factorisation
         lower = scipy.linalg.cholesky(gram + np.diag(prior), lower=True)
         factor = scipy.linalg.solve_triangular(lower, np.eye(net.size), lower=True)
-        determined = net.size - prior @ np.sum(factor**2, axis=0)
-
-    spare = max(1 - determined / emphasis.astype(bool).sum(), 0.05)
-    noise = squares.sum(axis=0) / np.maximum(emphasis.sum(axis=0), 1e-300) / spare + 1e-30
-    if factor is not None:
         factor = (np.sqrt(np.mean(noise * part.precision)) * factor).astype(np.float32)
     ones = np.ones(count)
     return Uncertainty(noise, factor, np.zeros((part.x.shape[1] + 2, count)), ones, 100 * ones)
@@ -158,16 +150,19 @@ def _unevenness(clues: np.ndarray, ratios: np.ndarray) -> np.ndarray:
 
 
 def _student(scores: np.ndarray) -> tuple[float, float]:
-    """The scale and degrees of freedom of the most likely t about 0."""
+    """The likeliest degrees of freedom, and the scale that covers the usual share of scores."""
     squares, fits = scores**2 + 1e-12, []
     for degrees in _DEGREES if len(scores) > 1 else ():
         variance = float(np.median(squares))
         for _ in range(30):
             variance = float(np.mean(squares * (degrees + 1) / (degrees + squares / variance)))
-        fits.append((log_density(scores, variance**0.5, degrees).sum(), variance**0.5, degrees))
-    _, scale, degrees = max(fits, default=(0, 1.0, 1))
+        fits.append((log_density(scores, variance**0.5, degrees).sum(), degrees))
+    if not fits:
+        return 1.0, 1.0
     # A scale that few rows decided is itself uncertain, which makes the tails heavier.
-    return scale, 1 / (1 / degrees + 1 / max(len(scores), 1))
+    degrees = 1 / (1 / max(fits)[1] + 1 / len(scores))
+    reach = np.quantile(np.sqrt(squares), USUAL_LEVEL, method="weibull")  # allows for few rows
+    return reach / scipy.special.stdtrit(degrees, (1 + USUAL_LEVEL) / 2), degrees
 
 
 def log_density(errors: np.ndarray, scale: Any, degrees: Any) -> np.ndarray:

@@ -1,0 +1,229 @@
+"""`fit` on generated tables whose truth is known, and everything that reads its model."""
+
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnet
+from jaxnet.models import committee, folds
+
+ROWS = 120
+
+
+def truth(x):
+    return 10 + np.sin(2 * x["a"]) - (x["b"] - 0.5) ** 2
+
+
+def table(rows=ROWS, seed=0):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(rng.uniform(-1, 1, (rows, 3)), columns=["a", "b", "idle"])
+    return x, (truth(x) + 0.05 * rng.normal(size=rows)).rename("yield")
+
+
+X, Y = table()
+NEW, NEW_Y = table(2000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jaxnet.fit(X, Y)
+
+
+def quick(x=X, y=Y, **options):
+    return jaxnet.fit(x, y, **({"hidden": 4, "folds": 2, "seeds": 4} | options))
+
+
+def held_out(model, method="jaxnet"):
+    return next(s for s in model.scores if (s["split"], s["method"]) == ("held out", method))
+
+
+def test_the_default_finds_the_truth_and_knows_how_well(model):
+    assert np.sqrt(np.mean((jaxnet.predict(model, NEW) - truth(NEW)) ** 2)) < 0.04
+    assert 0.045 < held_out(model)["rmse"] < 0.075 < held_out(model, "quadratic")["rmse"]
+    assert "yield" in repr(model)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_intervals_cover_their_share(model, level):
+    low, high = jaxnet.interval(model, NEW, level)
+    assert np.mean((low <= NEW_Y) & (high >= NEW_Y)) == pytest.approx(level, abs=0.09)
+
+
+def test_far_rows_are_flagged_and_get_wider_intervals(model):
+    rows = {"a": [0, 4], "b": [0, 0], "idle": [0, 0]}
+    near, far = np.ptp(jaxnet.interval(model, rows), axis=0)
+    assert jaxnet.out_of_range(model, rows).tolist() == [False, True]
+    assert far > 3 * near
+
+
+def test_pure_noise_shows_no_skill():
+    noise = np.random.default_rng(2).normal(size=ROWS)
+    model = jaxnet.fit(X, noise)
+    assert -0.25 < held_out(model)["r2"] < 0.03
+    assert jaxnet.predict(model, NEW).std() < 0.25
+
+
+def test_a_folds_targets_do_not_influence_its_own_predictions(model):
+    first = model.held_out.fold == 0
+    changed = jaxnet.fit(X, Y.where(~first, Y + 3 * X.idle))
+    np.testing.assert_array_equal(
+        changed.held_out.predicted[first], model.held_out.predicted[first]
+    )
+
+
+def test_columns_are_matched_by_name(model):
+    shuffled = NEW[["idle", "b", "a"]].rename(columns={"a": " A "}).assign(extra="text")
+    np.testing.assert_array_equal(jaxnet.predict(model, shuffled), jaxnet.predict(model, NEW))
+    with pytest.raises(ValueError, match="no input column 'b'"):
+        jaxnet.predict(model, NEW.drop(columns="b"))
+
+
+def test_one_row_and_many_agree(model):
+    many = jaxnet.predict(model, np.tile(NEW.to_numpy(), (20, 1)))
+    np.testing.assert_allclose(jaxnet.predict(model, NEW.to_numpy()[-1:]), many[-1:], rtol=1e-13)
+
+
+def test_derivatives_importance_and_the_pure_function(model):
+    inside = 0.8 * NEW[:50]
+    slopes = jaxnet.derivatives(model, inside)[:, 0]
+    expected = np.column_stack([2 * np.cos(2 * inside.a), 1 - 2 * inside.b, 0 * inside.a])
+    assert np.abs(slopes - expected).mean() < 0.08
+    found = jaxnet.importance(model, NEW).set_index("input")
+    assert found.importance["a"] == pytest.approx(np.sin(2 * NEW.a).std(), rel=0.12)
+    assert found.importance["idle"] < 0.05 * found.importance["a"]
+    assert (found.sign["a"], found.sign["b"]) == (1, 1)
+    with jax.enable_x64(True):
+        pure = jax.jit(jaxnet.function(model))(inside.to_numpy())
+    np.testing.assert_allclose(pure[:, 0], jaxnet.predict(model, inside), rtol=1e-12)
+
+
+def test_optimise_finds_the_peak(model):
+    best = jaxnet.optimise(model, maximise="yield", fixed={"idle": 0})
+    assert best.settings == pytest.approx({"a": np.pi / 4, "b": 0.5, "idle": 0}, abs=0.15)
+    low, high = best.interval["yield"]
+    assert low < 11 < high
+    with pytest.raises(ValueError, match="no settings"):
+        jaxnet.optimise(model, maximise="yield", limits={"yield": (20, None)})
+
+
+def test_saving_keeps_every_bit(model, tmp_path):
+    jaxnet.save(model, tmp_path / "model.npz")
+    for copy in (jaxnet.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(jaxnet.interval(copy, NEW), jaxnet.interval(model, NEW))
+        assert repr(copy) == repr(model)
+
+
+def test_a_damaged_foreign_or_newer_file_is_named(model, tmp_path):
+    jaxnet.save(model, tmp_path / "cut.npz")
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "cut.npz").read_bytes()[:-200])
+    np.savez(tmp_path / "foreign.npz", x=[1])
+    np.savez(tmp_path / "newer.npz", jaxnet=np.frombuffer(b'{"format": 99}', np.uint8))
+    for name, cause in {"cut": "damaged", "foreign": "not a jaxnet", "newer": "upgrade"}.items():
+        with pytest.raises(ValueError, match=cause):
+            jaxnet.load(tmp_path / f"{name}.npz")
+
+
+def test_every_kind_of_column():
+    rng = np.random.default_rng(3)
+    x = pd.DataFrame(
+        {
+            "sample_id": np.arange(ROWS),
+            "lab": rng.choice(["north", "south", "east"], ROWS),
+            "dried": rng.random(ROWS) < 0.5,
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(ROWS) % 6, "D"),
+            "constant": 7.0,
+            "empty": np.nan,
+            "dose": X.a.where(rng.random(ROWS) > 0.1),
+        }
+    )
+    y = 2 * (x.lab == "east") - x.dried + x.day.dt.day / 3 + x.dose.fillna(5)
+    model = quick(x, y, hidden=0)
+    np.testing.assert_allclose(jaxnet.predict(model, x.drop(columns="sample_id")), y, atol=1e-4)
+    assert "sample_id (an identifier), constant (constant), empty (empty)" in repr(model)
+    with pytest.raises(ValueError, match=r"'lab' = 'west'"):
+        jaxnet.predict(model, x.assign(lab="west"))
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_units_do_not_matter(scale):
+    expected = jaxnet.predict(quick(), NEW)
+    scaled = quick(X * scale, Y * scale)
+    np.testing.assert_allclose(jaxnet.predict(scaled, NEW * scale) / scale, expected, atol=1e-3)
+    assert np.isfinite(jaxnet.interval(scaled, NEW * scale)).all()
+
+
+def test_several_outputs_with_gaps_and_bounds():
+    y = pd.DataFrame({"yield": Y.where(X.index % 4 > 0), "loss": np.maximum(X.a, 0)})
+    predicted = jaxnet.predict(quick(X, y, hidden=6), 1.1 * NEW)
+    assert np.abs(predicted[:, 0] - truth(1.1 * NEW)).mean() < 0.1
+    assert predicted[:, 1].min() == 0
+
+
+def test_a_weight_of_zero_drops_a_row():
+    spoilt = pd.concat([X, X[:5] * 9]), pd.concat([Y, Y[:5] * 0])
+    weighted = quick(*spoilt, weights=[1] * ROWS + [0] * 5)
+    np.testing.assert_array_equal(jaxnet.predict(weighted, NEW), jaxnet.predict(quick(), NEW))
+
+
+def test_classes_come_back_as_their_labels():
+    def label(x):
+        return np.select([x.a * x.b > 0.1, x.a * x.b < -0.1], ["same", "opposite"], "edge")
+
+    model = jaxnet.fit(X, label(X), folds=2)
+    chances = jaxnet.probabilities(model, NEW)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert np.mean(jaxnet.predict(model, NEW) == label(NEW)) > 0.85
+    assert held_out(model)["log_loss"] < held_out(model, "linear")["log_loss"] / 2
+
+
+@pytest.mark.parametrize(
+    ("options", "networks"),
+    [
+        ({"trainer": "lm", "folds": None, "split": (0.7, 0.15, 0.15), "members": 1}, 1),
+        ({"trainer": "lm", "stopping": "epochs", "committee": "plain"}, 4),
+        ({"hidden": [0, 4], "ordered": True, "members": 1}, 1),
+    ],
+)
+def test_the_lectures_ways_of_choosing(options, networks):
+    model = quick(**options)
+    (members,) = model.committee
+    assert (members.net.sizes, len(members.shares)) == ((3, 4, 1), networks)
+    assert np.abs(jaxnet.predict(model, NEW) - truth(NEW)).mean() < 0.08
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_and_repeats_share_a_fold(seed):
+    rng = np.random.default_rng(seed)
+    codes, groups = rng.integers(0, 30, (80, 2)).astype(float), rng.integers(0, 25, 80)
+    frame = pd.DataFrame({"fold": folds.assign(codes, 4, seed, groups), "group": groups})
+    assert frame.fold.nunique() == 4
+    assert frame.groupby("group").fold.nunique().max() == 1
+    assert frame.groupby([*codes.T]).fold.nunique().max() == 1
+
+
+def test_stacking_weighs_independent_errors_by_their_precision():
+    errors = np.random.default_rng(0).normal(size=(2, 4000, 1)) * [[[1]], [[2]]]
+    shares = committee.stack(errors, 0 * errors, np.ones((4000, 1)))
+    np.testing.assert_allclose(shares, [0.8, 0.2], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [
+        (X[:2], Y[:2], "at least 3 rows"),
+        (X, ["one"] * ROWS, "only one class"),
+        (X.to_numpy().T, Y, "transposed"),
+        (X, Y[::-1], "different orders"),
+        (X.assign(**{"yield": Y}), Y, "also a column of x"),
+        (X.assign(a=[*X.a[1:], "<0.05"]), Y, r"'<0\.05' at row 119"),
+        (X.assign(a=np.inf), Y, "infinite"),
+        (0 * X, Y, "no input can be used"),
+        (X, Y * np.nan, "no values"),
+    ],
+)
+def test_a_bad_table_names_the_cause(x, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        jaxnet.fit(x, y)
