@@ -109,14 +109,17 @@ class Signals(NamedTuple):
 
 
 def propagate(net: Network, params: Params, columns: Any) -> list[Signals]:
-    """Run (inputs, rows) through every layer, in NumPy or JAX, whichever `columns` is."""
+    """Run (inputs, rows) through every layer, in NumPy or JAX, whichever `columns` is.
+
+    With named transfer functions, `columns` and `params` may share a leading axis of members.
+    """
     xp = columns.__array_namespace__()
     outputs, signals = [columns], []
     for layer, (weights, bias), transfer in zip(net.layers, params, net.transfers, strict=True):
         sources = [outputs[source] for source in net.sources(layer)]
-        inputs = sources[0] if len(sources) == 1 else xp.concatenate(sources)
-        net_input = weights @ inputs + bias[:, None]
-        outputs.append(lookup(transfer).apply(net_input.T).T)
+        inputs = sources[0] if len(sources) == 1 else xp.concatenate(sources, axis=-2)
+        net_input = weights @ inputs + bias[..., None]
+        outputs.append(lookup(transfer).apply(net_input.mT).mT)
         signals.append(Signals(inputs, net_input, outputs[-1]))
     return signals
 

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from jaxnet.core import checks, connections
 from jaxnet.core.custom import Custom
-from jaxnet.core.network import Network, Params, propagate
+from jaxnet.core.network import Layer, Network, Params, propagate
 from jaxnet.engine import machine
 
 _CHUNK = 4096  # rows a compiled call
+_CACHED = 2**14  # activations that NumPy computes at once, over as many members as that allows
 _WORTH_COMPILING = 2**18  # activations a member; below this NumPy finishes before XLA has compiled
 
 
@@ -96,21 +97,27 @@ def simulate(ensemble: Ensemble, x: ArrayLike) -> np.ndarray:
 
 def outputs(net: Network, params: Params, x: np.ndarray) -> np.ndarray:
     """(members, rows, outputs) for stacked parameters and a checked table, in bounded memory."""
-    members = [
-        jax.tree.map(lambda leaf, member=member: leaf[member].astype(float, copy=False), params)
-        for member in range(len(params[0].bias))
-    ]
-    result = np.empty((len(members), len(x), net.sizes[-1]))
-    with machine.full_precision(), np.errstate(all="ignore"):
-        if len(x) * sum(net.sizes[1:]) < _WORTH_COMPILING:
-            for member, own in enumerate(members):
-                result[member] = propagate(net, own, x.T)[-1].output.T
-            return result
-        code = machine.compiled(_Outputs(net), members[0], np.zeros((net.sizes[0], _CHUNK)))
+    result = np.empty((len(params[0].bias), len(x), net.sizes[-1]))
+    activations = len(x) * sum(net.sizes[1:])
+    if activations < _WORTH_COMPILING and all(isinstance(name, str) for name in net.transfers):
+        step = max(_CACHED // max(activations, 1), 1)
+        with np.errstate(all="ignore"):
+            for members in (slice(at, at + step) for at in range(0, len(result), step)):
+                own = tuple(Layer(weights[members], bias[members]) for weights, bias in params)
+                columns = x.T[None].repeat(len(own[0].bias), axis=0)
+                result[members] = propagate(net, own, columns)[-1].output.mT
+        return result
+
+    with machine.full_precision():
+        each = [
+            jax.device_put(tuple(Layer(*(leaf[n].astype(float) for leaf in ly)) for ly in params))
+            for n in range(len(result))
+        ]
+        code = machine.compiled(_Outputs(net), each[0], np.zeros((net.sizes[0], _CHUNK)))
         for start in range(0, len(x), _CHUNK):
             rows = x[start : start + _CHUNK]
             columns = jax.device_put(np.pad(rows, ((0, _CHUNK - len(rows)), (0, 0))).T.copy())
-            for member, chunk in enumerate([code(own, columns) for own in members]):
+            for member, chunk in enumerate([code(own, columns) for own in each]):
                 result[member, start : start + _CHUNK] = np.asarray(chunk).T[: len(rows)]
     return result
 

@@ -38,7 +38,9 @@ class Decoding(NamedTuple):
         """(rows, outputs) in the user's units, in NumPy or JAX."""
         xp = outputs.__array_namespace__()
         values = self.centre[None] + self.scale[None] * outputs
-        return xp.minimum(xp.maximum(values, self.low[None]), self.high[None])
+        low, high = self.low[None], self.high[None]
+        # A constant target stays so even where an input is NaN, as in MATLAB.
+        return xp.where(low < high, xp.minimum(xp.maximum(values, low), high), low)
 
 
 class Uncertainty(NamedTuple):

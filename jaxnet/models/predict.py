@@ -118,4 +118,7 @@ def require_static(model: Model) -> None:
             f"for an ensemble use `simulate`, or `as_model`"
         )
     if model.memory is not None:
-        raise ValueError("this is a series model, whose outputs depend on the past; use `forecast`")
+        raise ValueError(
+            "this is a series model, whose outputs depend on the past; "
+            "use `forecast`, or `free_run` for one step ahead"
+        )

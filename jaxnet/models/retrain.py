@@ -98,9 +98,7 @@ def _rows(model: Model, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     codes, targets = predict.read(model, x), _targets(model.decoding, y)
     if len(codes) != len(targets):
         raise ValueError(f"x has {len(codes)} rows but y has {len(targets)}")
-    indexes = [table.index for table in (x, y) if hasattr(table, "iloc")]
-    if len(indexes) == 2 and not x.index.equals(y.index) and set(x.index) == set(y.index):
-        raise ValueError("x and y hold the same rows in different orders; use y.loc[x.index]")
+    columns.require_aligned(x, y)
     usable = ~np.isnan(model.encoding.apply(codes)).any(axis=1) & ~np.isnan(targets).all(axis=1)
     if not usable.any():
         raise ValueError("no row has both a target and all the inputs that the model needs")

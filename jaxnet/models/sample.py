@@ -52,9 +52,7 @@ class Sample:
         if len(codes) != len(values):
             hint = "; x looks transposed: rows are samples" if codes.shape[1] == len(values) else ""
             raise ValueError(f"x has {len(codes)} rows but y has {len(values)}{hint}")
-        unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
-        if unaligned and set(x.index) == set(y.index):
-            raise ValueError("x and y hold the same rows in different orders; use y.loc[x.index]")
+        columns.require_aligned(x, y)
         if named and hasattr(y, "iloc"):
             for name in set(decoding.names) & {column.name for column in described}:
                 raise ValueError(f"the target {name!r} is also a column of x; drop it from x")
