@@ -7,5 +7,17 @@ from .accuracy import sizes as sizes
 from .effects import contour as contour
 from .effects import effect as effect
 from .effects import importance as importance
+from .machines import state_diagram as state_diagram
 from .model import model_report as model_report
+from .networks import activations as activations
+from .networks import boundary as boundary
+from .networks import network as network
+from .networks import pruning_path as pruning_path
 from .page import Page as Page
+from .series import error_growth as error_growth
+from .series import free_runs as free_runs
+from .series import series_report as series_report
+from .sweep import plot_curves as plot_curves
+from .sweep import plot_seeds as plot_seeds
+from .sweep import plot_sizes as plot_sizes
+from .sweep import sweep_report as sweep_report
