@@ -1,11 +1,14 @@
 """From a file to a model's inputs, and from its answers to the columns of a CSV."""
 
+import argparse
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from jaxnet.models.columns import Column, as_text, position
+from jaxnet.cli import shared
+from jaxnet.models.columns import Column, as_text, kind_of, position
 
 if TYPE_CHECKING:
     from jaxnet.files.tables import Table
@@ -82,3 +85,28 @@ def distinct(columns: Named, reserved: Sequence[int] = ()) -> dict[str, Any]:
             name += "_"
         table[name] = values
     return table
+
+
+def read_test(
+    arguments: argparse.Namespace, data: shared.Data
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The test file's inputs and targets, read as the training file's were."""
+    place = {"sheet": arguments.test_sheet, "rows": arguments.test_rows}
+    options = argparse.Namespace(**vars(arguments) | place)
+    defaults = reading_defaults(data.conventions)
+    table = shared.open_table(options, arguments.test, **defaults)
+    columns = {**data.x, **data.y}
+    by_name = table.headed and data.conventions["headed"]
+    layouts = None if by_name else [data.conventions["columns"]]
+    found = match_columns(table, list(columns), layouts)
+    frame = table.frame(found, dict(zip(found, map(kind_of, columns.values()), strict=True)))
+    notes = frame.attrs.pop("notes")
+    frame = frame.set_axis(list(columns), axis=1)
+    trained = set(data.x.join(data.y).itertuples(index=False, name=None))
+    if seen := sum(row in trained for row in frame.itertuples(index=False, name=None)):
+        if seen == len(frame):
+            raise ValueError(f"every row of {arguments.test} is a training row, so it is no test")
+        notes.append(f"{seen:,} of the test rows are also training rows, which flatters the test")
+    shared.say(notes)
+    data.notes.extend([f"{notes[0]}, for testing", *notes[-1:] * bool(seen)])
+    return frame[data.x.columns], frame[data.y.columns]

@@ -48,14 +48,19 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or Windows-1252")
 
 
-def add_column_options(parser: argparse.ArgumentParser) -> None:
+def add_column_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Add the file and the options that `read_data` reads, with those of `open_table`."""
-    parser.add_argument("data", metavar="DATA", help="a CSV, text, Excel or Parquet file")
+    parser.add_argument(
+        "data",
+        nargs=None if required else "?",
+        metavar="DATA",
+        help="a CSV, text, Excel or Parquet file",
+    )
     add = parser.add_argument_group(
         "columns (by name, or by number: 1 is the first and -1 the last; commas between several)"
     ).add_argument
     several: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"}
-    add("--target", required=True, help="what to predict", **several)
+    add("--target", required=required, help="what to predict", **several)
     add("--inputs", help="what to predict it from (default: all the others)", **several)
     add("--drop", help="columns to leave out", **several)
     add("--categories", help="columns whose numbers are labels", **several)
@@ -122,6 +127,11 @@ def read_data(
     if unused := [name for name in table.names if name not in used]:
         notes.append(f"Left out, as asked: {', '.join(unused)}")
     say(notes)
+    for name in others:
+        if (gaps := frame[name].isna()).any():
+            raise ValueError(
+                f"{arguments.data}: column {name!r} has no value in row {gaps.idxmax()}"
+            )
     conventions = {
         "columns": table.names,
         "headed": table.headed,
@@ -185,6 +195,14 @@ def hidden_sizes(text: str) -> list[int | tuple[int, ...]]:
         raise ValueError(f"--hidden takes sizes such as 8, or 4,8,8x4, not {text!r}")
     sizes = [tuple(map(int, size.split("x"))) for size in text.split(",")]
     return [size if len(size) > 1 else size[0] for size in sizes]
+
+
+def split_shares(text: str) -> list[float]:
+    """Shares of 1, from "70,15,15" or "0.7,0.15,0.15"."""
+    with contextlib.suppress(ValueError):
+        if len(shares := [float(share) for share in text.split(",")]) == 3:
+            return [share / 100 for share in shares] if sum(shares) > 2 else shares
+    raise ValueError(f"--split takes three shares, such as 70,15,15, not {text!r}")
 
 
 def level(text: str) -> float:

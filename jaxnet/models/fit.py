@@ -18,13 +18,11 @@ from jaxnet.models import assessment, candidates, region
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model
-from jaxnet.models.predict import all_classes
 from jaxnet.models.sample import Sample
 from jaxnet.models.search import Search
 from jaxnet.models.targets import Bounds
 
 _MANY_ROWS = 5000  # past this, three folds score as well as five, in half the time
-_SLICES = 100  # that a `split` is made of
 
 
 def fit(
@@ -75,8 +73,7 @@ def fit(
         committee: "weighted" mixes networks by their errors; "plain" averages the best size.
         structure: "grow" (cascade correlation) or "prune" (Optimal Brain Surgeon).
     """
-    settings = {"hidden": hidden, "members": members, "seeds": seeds, "trainer": trainer}
-    settings |= {"epochs": epochs, "structure": structure, "split": split, "bounds": bounds}
+    settings = _as_written(locals())
     checks.one_of("stopping", stopping, ("early", "epochs"))
     weighted = checks.one_of("committee", committee, ("weighted", "plain")) == "weighted"
     if members is not None:
@@ -89,7 +86,7 @@ def fit(
     seeds = None if seeds is None else checks.seed_list(seeds)
 
     sample = Sample.of(x, y, weights, task, bounds)
-    divider = _divider(sample, groups, ordered)
+    divider = sample.divider(groups, ordered)
     labels = _fold_labels(divider, folds, split)
     tested = [0] if split is not None else np.unique(labels).tolist()
     shape = candidates.Shape(
@@ -126,7 +123,7 @@ def fit(
             curves=curves,
             held_out=assessment.in_row_order(held_out),
             about={
-                "settings": {k: repr(v) for k, v in settings.items() if v is not None},
+                "settings": settings,
                 "folds": len(tested),
                 "versions": {
                     p: importlib.metadata.version(p) for p in ("jaxnet-lm", "jax", "numpy")
@@ -136,15 +133,14 @@ def fit(
         )
 
 
-def _divider(sample: Sample, groups: Any, ordered: bool) -> Divider:
-    if groups is not None:
-        if np.shape(groups) != (sample.given,):
-            raise ValueError(f"groups must have one label a row, not shape {np.shape(groups)}")
-        groups = np.asarray(groups, dtype=object)[sample.rows]
-        if len(set(groups)) < 2:
-            raise ValueError("groups must have at least two labels, so that one can be held out")
-    strata = all_classes(sample.values).argmax(axis=1) if sample.classes else None
-    return Divider(sample.codes, groups, ordered, strata)
+def _as_written(arguments: dict[str, Any]) -> dict[str, str]:
+    """The settings that differ from the defaults. Columns are data, so they go by name alone."""
+    defaults = fit.__kwdefaults__ or {}
+    given = {name: arguments[name] for name in defaults if arguments[name] is not None}
+    written = {
+        name: name if name in ("weights", "groups") else repr(v) for name, v in given.items()
+    }
+    return {name: text for name, text in written.items() if text != repr(defaults[name])}
 
 
 def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | None) -> np.ndarray:
@@ -156,15 +152,7 @@ def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | N
 
     if folds is not None or len(split) != 3 or min(split) <= 0 or abs(sum(split) - 1) > 1e-6:
         raise ValueError("split must be three positive shares that add up to 1, without folds")
-    slices = divider.divide(min(_SLICES, rows // 2))
-    count = slices.max() + 1
-    test, validation = max(round(split[2] * count), 1), max(round(split[1] * count), 1)
-    if test + validation >= count:
-        raise ValueError("there are too few rows or groups to split three ways")
-    place = (np.arange(count) if divider.ordered else np.random.default_rng(0).permutation(count))[
-        slices
-    ]
-    return np.select([place >= count - test, place >= count - test - validation], [0, 1], -1)
+    return np.array([-1, 1, 0])[divider.split(split)]
 
 
 def _notes(sample: Sample, task: str | None) -> tuple[str, ...]:

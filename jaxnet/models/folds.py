@@ -1,6 +1,7 @@
 """Dividing rows into folds, so that nothing in one fold gives away another."""
 
 import heapq
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ def assign(
 
     Rows of one group share a fold, and so do repeats of the same inputs unless they are all
     there is. `ordered` rows are cut into consecutive blocks instead of being dealt at random.
-    `strata`, such as classes, are spread evenly.
+    `strata`, such as classes, are spread evenly. Stored sweeps rely on this exact deal.
     """
-    units = np.arange(len(codes)) if groups is None else _groups(groups, len(codes))
+    units = np.arange(len(codes)) if groups is None else _groups(groups)
     if not ordered:
         joined = _joined(units, repeats(codes))
         units = joined if joined.max() + 1 >= min(count, units.max() + 1) else units
@@ -56,10 +57,28 @@ class Divider(NamedTuple):
         groups, strata = (None if a is None else a[chosen] for a in (self.groups, self.strata))
         return assign(self.codes[chosen], count, 0, groups, self.ordered, strata)
 
+    def split(self, shares: Sequence[float], seed: int = 0) -> np.ndarray:
+        """Each row's place among the shares, such as training, validation and test."""
+        aims = np.array(shares)
+        used = np.flatnonzero(aims)
+        if len(used) == 1:
+            return np.zeros(len(self.codes), int)
+        # The fewer the slices, the more evenly each one holds the classes.
+        count = 20 if np.allclose(aims * 20, np.round(aims * 20)) else 100
+        slices = assign(self.codes, count, seed, self.groups, self.ordered, self.strata)
+        if not self.ordered:
+            slices = np.random.default_rng(seed).permutation(slices.max() + 1)[slices]
+        ends = np.cumsum(np.bincount(slices)) / len(slices)
+        if len(ends) < len(used):
+            raise ValueError(f"there are too few groups to split {len(used)} ways")
+        lasts = [-1]
+        for later, aim in zip(range(len(used) - 1, 0, -1), np.cumsum(aims[used]), strict=False):
+            nearest = np.abs(ends - aim).argmin()
+            lasts.append(int(np.clip(nearest, lasts[-1] + 1, len(ends) - 1 - later)))
+        return used[np.searchsorted(lasts[1:], slices)]
 
-def _groups(groups: Any, rows: int) -> np.ndarray:
-    if np.shape(groups) != (rows,):
-        raise ValueError(f"groups must have one label a row, ({rows},), not {np.shape(groups)}")
+
+def _groups(groups: Any) -> np.ndarray:
     index, _ = columns.factorise(groups)
     if index.min() < 0:
         raise ValueError(f"groups has no label at row {index.argmin()} (counting from 0)")

@@ -9,6 +9,7 @@ from jaxnet.core import checks
 from jaxnet.models import columns, encoding, folds, targets
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
+from jaxnet.models.predict import all_classes
 
 MAX_FEATURES = 20_000
 
@@ -72,6 +73,19 @@ class Sample:
     @property
     def classes(self) -> bool:
         return self.decoding.classes is not None
+
+    def divider(self, groups: Any, ordered: bool) -> folds.Divider:
+        """What deals these rows into folds; `groups` has a label for each row that was given."""
+        if groups is not None:
+            if np.shape(groups) != (self.given,):
+                raise ValueError(f"groups must have one label a row, not shape {np.shape(groups)}")
+            groups = np.asarray(groups, dtype=object)[self.rows]
+            if len(set(groups)) < 2:
+                raise ValueError(
+                    "groups must have at least two labels, so that one can be held out"
+                )
+        strata = all_classes(self.values).argmax(axis=1) if self.classes else None
+        return folds.Divider(self.codes, groups, ordered, strata)
 
     def part(self, chosen: np.ndarray, labels: np.ndarray, *, warp: bool = True) -> Part:
         """The chosen rows, with their folds, and scaling that no other row has influenced."""

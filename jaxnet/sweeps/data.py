@@ -9,7 +9,6 @@ import numpy as np
 from jaxnet.models import columns, folds, testing
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
-from jaxnet.models.predict import all_classes
 from jaxnet.models.sample import Sample
 from jaxnet.sweeps.identity import digest
 from jaxnet.sweeps.settings import SPLITS, Settings
@@ -32,11 +31,8 @@ class Data:
     @classmethod
     def of(cls, x: Any, y: Any, groups: Any, test: Any, settings: Settings) -> Self:
         sample = Sample.of(x, y, None, settings.task, None)
-        if groups is not None:
-            if np.shape(groups) != (sample.given,):
-                raise ValueError(f"groups needs {sample.given} labels, not {np.shape(groups)}")
-            groups = np.asarray(groups, dtype=object)[sample.rows]
-        place = _deal(sample, groups, settings)
+        divider = sample.divider(groups, settings.ordered)
+        place = divider.split(settings.split, settings.split_seed)
         given = {
             SPLITS[each]: (sample.codes[place == each], sample.values[place == each])
             for each in np.unique(place)
@@ -50,7 +46,7 @@ class Data:
         about += [list(decoding.names), _class_names(decoding)]
         parts = [about, sample.codes, sample.values]
         if groups is not None:
-            parts.append(folds.assign(sample.codes, len(groups), 0, groups, ordered=True))
+            parts.append(folds.assign(sample.codes, len(place), 0, divider.groups, ordered=True))
         if test is not None:
             given["test"] = _test_rows(sample, test)
             parts += given["test"]
@@ -101,31 +97,6 @@ class Data:
         if self.measure == "log_loss":
             return float(self.sizes[1])  # the loss is a mean over the outputs too
         return float(self.decoding.scale[0]) ** 2 if self.measure == "mse" else 1.0
-
-
-def _deal(sample: Sample, groups: Any, settings: Settings) -> np.ndarray:
-    """Each row's place in SPLITS. Groups and repeated inputs stay together; classes are spread."""
-    shares = np.array(settings.split)
-    used = np.flatnonzero(shares)
-    if len(used) == 1:
-        return np.zeros(len(sample.rows), int)
-    # The fewer the slices, the more evenly each one holds the classes.
-    count = 20 if np.allclose(shares * 20, np.round(shares * 20)) else 100
-    strata = all_classes(sample.values).argmax(axis=1) if sample.classes else None
-    slices = folds.assign(
-        sample.codes, count, settings.split_seed, groups, settings.ordered, strata
-    )
-    if not settings.ordered:
-        slices = np.random.default_rng(settings.split_seed).permutation(slices.max() + 1)[slices]
-    ends = np.cumsum(np.bincount(slices)) / len(slices)
-    if len(ends) < len(used):
-        raise ValueError(f"there are too few groups to split {len(used)} ways")
-    lasts = [-1]
-    for later, aim in zip(range(len(used) - 1, 0, -1), np.cumsum(shares[used]), strict=False):
-        lasts.append(
-            int(np.clip(np.abs(ends - aim).argmin(), lasts[-1] + 1, len(ends) - 1 - later))
-        )
-    return used[np.searchsorted(lasts[1:], slices)]
 
 
 def _test_rows(sample: Sample, test: Sequence[Any]) -> Examples:

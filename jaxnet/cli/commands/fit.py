@@ -75,15 +75,15 @@ def run(arguments: argparse.Namespace) -> None:
     roles = {role: pair for role, pair in roles.items() if pair[0] is not None}
     data = shared.read_data(arguments, *zip(*roles.values(), strict=True))
     settings |= {role: data.others.iloc[:, place] for place, role in enumerate(roles)}
-    _require_filled(arguments.data, data.others)
-    test_table = _read_test(arguments, data) if arguments.test else None
 
     import jaxnet
+    from jaxnet.cli import predicting
     from jaxnet.files import model_file
     from jaxnet.files.tables import csv_bytes
     from jaxnet.models import testing
     from jaxnet.models.sample import Sample
 
+    test_table = predicting.read_test(arguments, data) if arguments.test else None
     sample = Sample.of(data.x, data.y, *map(settings.get, ("weights", "task", "bounds")))
     if test_table:
         testing.read(sample, *test_table)  # a mistake here should not wait for the training
@@ -116,53 +116,13 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
         sizes = shared.hidden_sizes(arguments.hidden)
         settings["hidden"] = sizes if len(sizes) > 1 else sizes[0]
     if arguments.split is not None:
-        try:
-            shares = [float(share) for share in arguments.split.split(",")]
-        except ValueError:
-            raise ValueError(
-                f"--split takes shares such as 70,15,15, not {arguments.split!r}"
-            ) from None
-        settings["split"] = [share / 100 for share in shares] if sum(shares) > 2 else shares
+        settings["split"] = shared.split_shares(arguments.split)
     if (bounds := arguments.bounds) and len(bounds) == 1 and "=" not in bounds[0]:
         settings["bounds"] = shared.number_range("--bounds", bounds[0])
     elif bounds:
         ranges = shared.assignments("--bounds", bounds).items()
         settings["bounds"] = {name: shared.number_range("--bounds", text) for name, text in ranges}
     return settings
-
-
-def _require_filled(path: str, columns: "pd.DataFrame") -> None:
-    for name, cells in columns.items():
-        if cells.isna().any():
-            raise ValueError(f"{path}: column {name!r} has no value in row {cells.isna().idxmax()}")
-
-
-def _read_test(
-    arguments: argparse.Namespace, data: shared.Data
-) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    """The test file's inputs and targets, read as the training file's were."""
-    from jaxnet.cli import predicting
-    from jaxnet.models.columns import kind_of
-
-    place = {"sheet": arguments.test_sheet, "rows": arguments.test_rows}
-    options = argparse.Namespace(**vars(arguments) | place)
-    defaults = predicting.reading_defaults(data.conventions)
-    table = shared.open_table(options, arguments.test, **defaults)
-    columns = {**data.x, **data.y}
-    by_name = table.headed and data.conventions["headed"]
-    layouts = None if by_name else [data.conventions["columns"]]
-    found = predicting.match_columns(table, list(columns), layouts)
-    frame = table.frame(found, dict(zip(found, map(kind_of, columns.values()), strict=True)))
-    notes = frame.attrs.pop("notes")
-    frame = frame.set_axis(list(columns), axis=1)
-    trained = set(data.x.join(data.y).itertuples(index=False, name=None))
-    if seen := sum(row in trained for row in frame.itertuples(index=False, name=None)):
-        if seen == len(frame):
-            raise ValueError(f"every row of {arguments.test} is a training row, so it is no test")
-        notes.append(f"{seen:,} of the test rows are also training rows, which flatters the test")
-    shared.say(notes)
-    data.notes.extend([f"{notes[0]}, for testing", *notes[-1:] * bool(seen)])
-    return frame[data.x.columns], frame[data.y.columns]
 
 
 def _predictions(

@@ -5,10 +5,8 @@ paper's Appendix A beside our own, and writes appendix_a.csv and runs.csv.
 """
 
 import argparse
-import csv
-import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     answers = _parse_answers(arguments.answers)
     from jaxnet import study
+    from jaxnet.files.tables import csv_bytes
 
     ensembles = study.train_both(arguments.seeds)
     table = study.appendix_a(ensembles)
@@ -60,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if folder := arguments.out or (None if answers else Path("graduate")):
         tables = {"appendix_a.csv": table, "runs.csv": study.runs(ensembles)}
-        files = {folder / name: _as_csv(rows) for name, rows in tables.items()}
+        files = {folder / name: csv_bytes(rows) for name, rows in tables.items()}
         for path, content in files.items():
             if path.exists() and path.read_bytes() != content and not arguments.force:
                 raise ValueError(f"{path} holds a different result; use another --out, or --force")
@@ -97,11 +96,3 @@ def _print_appendix(table: Sequence[Mapping[str, Any]], trainers: Sequence[str])
         answers = " ".join(f"{row[question]:g}" for question in QUESTIONS)
         print(f"{answers:<32}" + "".join(f"{cell:>16}" for cell in cells))
     print()
-
-
-def _as_csv(rows: Iterable[Mapping[str, Any]]) -> bytes:
-    rows, text = list(rows), io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()

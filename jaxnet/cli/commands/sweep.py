@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from jaxnet.cli import shared
-from jaxnet.cli.commands import fit
 
 EXAMPLES = """examples:
   jaxnet sweep concrete.csv --target strength --hidden 4,8,16 --trainer lm,br --seeds 100 --out s
@@ -51,10 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="FILE", help="separate test rows")
     parser.set_defaults(test_sheet=None, test_rows=None)
 
-    shared.add_column_options(parser)
-    for action in parser._actions:
-        if action.dest in ("data", "target"):  # --paper needs neither
-            action.required = False
+    shared.add_column_options(parser, required=False)  # --paper needs no table
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -102,7 +98,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.no_scale:
         options["scale"] = False
     if arguments.split is not None:
-        options["split"] = _shares(arguments.split)
+        options["split"] = shared.split_shares(arguments.split)
     return options | {"settings": _settings(arguments.set or ())}
 
 
@@ -110,10 +106,11 @@ def _table(arguments: argparse.Namespace) -> dict[str, Any]:
     data = shared.read_data(arguments, [arguments.group] if arguments.group else [])
     table = {"x": data.x, "y": data.y}
     if arguments.group:
-        fit._require_filled(arguments.data, data.others)
         table["groups"] = data.others.iloc[:, 0]
     if arguments.test:
-        table["test"] = fit._read_test(arguments, data)
+        from jaxnet.cli import predicting
+
+        table["test"] = predicting.read_test(arguments, data)
     return table
 
 
@@ -125,13 +122,6 @@ def _settings(words: Sequence[str]) -> dict[str, list[Any]]:
             raise ValueError(f"--set takes a name and values, such as rate=0.01,0.1, not {word!r}")
         settings.setdefault(name.strip(), []).extend(map(_value, values.split(",")))
     return settings
-
-
-def _shares(text: str) -> list[float]:
-    shares = list(map(_value, text.split(",")))
-    if len(shares) != 3 or not all(isinstance(share, int | float) for share in shares):
-        raise ValueError(f"--split takes three shares, such as 70,15,15, not {text!r}")
-    return [share / 100 for share in shares] if sum(shares) > 2 else shares
 
 
 def _value(text: str) -> Any:
