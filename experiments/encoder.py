@@ -7,8 +7,8 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
+from jaxnet import report
 from jaxnet.problems import toys
-from jaxnet.report import networks
 
 SEEDS, DECAY = 100, 1e-3
 APART = 0.5  # two codes are distinct if some unit, whose range is −1 to 1, differs by this much
@@ -35,8 +35,8 @@ def main():
             }
         )
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
-    networks.network(runs[0], ax=left)
-    networks.activations(runs[0], x, ax=right)
+    report.network(runs[0], ax=left)
+    report.activations(runs[0], x, ax=right)
     common.write("encoder", pd.DataFrame(rows), figure, seeds=SEEDS, decay=DECAY, apart=APART)
 
 

@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
-from jaxnet.report import networks
+from jaxnet import report
 
 SEEDS = 50
 LEVELS = (3, 3, 2, 3, 4, 2)
@@ -62,7 +62,7 @@ def main():
                     "seeds_on_target": np.mean((pruned.weights <= most) & (scores >= least)),
                 }
             )
-            networks.pruning_path(pruned, ax=plot, label=recipe)
+            report.pruning_path(pruned, ax=plot, label=recipe)
         plot.set(title=f"MONK-{problem}", xlim=(0, 30))
     common.write("monks", pd.DataFrame(rows), figure, seeds=SEEDS, recipes=RECIPES)
 

@@ -8,9 +8,8 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
-from jaxnet import structure
+from jaxnet import report, structure
 from jaxnet.problems import toys
-from jaxnet.report import networks
 
 SEEDS = 50
 
@@ -50,7 +49,7 @@ def main():
     left.legend()
     x, y = tasks["gap of 0.03"]
     moving = jaxnet.perceptron(x, y, pocket=False, spread=20, record=structure.snapshot)
-    networks.boundary(moving, x, y, ax=right)
+    report.boundary(moving, x, y, ax=right)
     common.write("perceptron", pd.DataFrame(rows), figure, seeds=SEEDS)
 
 

@@ -87,6 +87,9 @@ def cascade(x, y, rng, pool=32, steps=100, rate=0.5):
         white, errors = np.linalg.qr(x)[0] * len(x) ** 0.5, errors / np.linalg.norm(errors)
         candidates, mean, square = rng.uniform(-0.5, 0.5, (pool, x.shape[1])), 0.0, 0.0
         for step in range(1, steps + 1):
+            if step == 26:  # only the best four go on
+                best = np.argsort(-np.abs(np.tanh(candidates @ white.T) @ errors))[:4]
+                candidates, mean, square = candidates[best], mean[best], square[best]
             values = np.tanh(candidates @ white.T)
             slope = np.sign(values @ errors)[:, None] * ((1 - values**2) * errors @ white)
             mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope**2

@@ -7,8 +7,7 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
-from jaxnet import graduation
-from jaxnet.report import networks
+from jaxnet import graduation, report
 
 SEEDS = 50
 
@@ -32,8 +31,8 @@ def main():
                 "its_seed": best.seeds[0],
             }
         )
-        networks.pruning_path(pruned, f"{output} output", ax=plots[0]).set_xlim(0, 40)
-        networks.network(best, list(graduation.QUESTIONS), ax=plot).set_title(f"{output} output")
+        report.pruning_path(pruned, f"{output} output", ax=plots[0]).set_xlim(0, 40)
+        report.network(best, list(graduation.QUESTIONS), ax=plot).set_title(f"{output} output")
     common.write("pruned_graduation", pd.DataFrame(rows), figure, seeds=SEEDS)
 
 

@@ -6,8 +6,8 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
+from jaxnet import report
 from jaxnet.problems import toys
-from jaxnet.report import networks
 
 SEEDS = 100
 
@@ -27,7 +27,7 @@ def main():
                 "accuracy_between": share_right(grown, *between).mean(),
             }
         )
-        networks.boundary(grown[0], x, y, ax=plot).set_title(f"{method}: {grown.units[0]} units")
+        report.boundary(grown[0], x, y, ax=plot).set_title(f"{method}: {grown.units[0]} units")
         plots[2].hist(grown.units, range(5, 25), align="left", alpha=0.7, label=method)
     plots[2].set(xlabel="hidden units", ylabel="seeds", xticks=range(5, 25, 2))
     plots[2].legend()

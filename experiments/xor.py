@@ -7,9 +7,8 @@ from matplotlib import pyplot
 from scoring import share_right
 
 import jaxnet
-from jaxnet import structure
+from jaxnet import report, structure
 from jaxnet.problems import toys
-from jaxnet.report import networks
 
 SEEDS, RESTARTS, GOAL = 500, 10, 1e-3
 TRAINERS = {
@@ -59,8 +58,8 @@ def main():
     plots[0].bar(results.trainer, 100 * results.local_minima)
     plots[0].set(ylabel="seeds that do not solve XOR (%)")
     member = runs["gdx"][runs["gdx"].mse.argmin()]
-    networks.network(member, ax=plots[1])
-    networks.activations(member, x, ax=plots[2]).set_xticks([1, 2], gates(member, x))
+    report.network(member, ax=plots[1])
+    report.activations(member, x, ax=plots[2]).set_xticks([1, 2], gates(member, x))
     common.write("xor", results, figure, seeds=SEEDS, goal=GOAL, trainers=TRAINERS)
 
 

@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 
 import jaxnet
 from experiments import plain_classical
-from jaxnet import structure
+from jaxnet import report, structure
 from jaxnet.core.network import flatten, unflatten
 from jaxnet.models import structured
 from jaxnet.problems import toys
-from jaxnet.report import networks
 
 
 def is_exact(ensemble, x, y, middle=0.5):
@@ -152,7 +151,7 @@ def test_fit_prunes_a_table_to_the_columns_that_matter():
     model = jaxnet.fit(x, y, structure="prune", hidden=4, split=(0.6, 0.2, 0.2), members=1)
     assert model.scores[0]["rmse"] < 0.08
     assert structured.dropped_columns(model) == ["idle"]
-    labels = networks.network(model, ax=Figure().subplots()).get_yticklabels()
+    labels = report.network(model, ax=Figure().subplots()).get_yticklabels()
     assert [label.get_text() for label in labels] == ["dose", "heat", "idle (dropped)"]
 
 
@@ -174,19 +173,19 @@ def test_pictures_show_the_network(spirals, pruned):
         return Figure().subplots()
 
     gate = structure.from_weights([([2, 0, -3], 0.5)], ["hardlim"])
-    drawn = networks.network(gate, ["$a$", "b", "c"], new())
+    drawn = report.network(gate, ["$a$", "b", "c"], new())
     assert {text.get_text() for text in drawn.texts} == {"2", "-3", "0.5"}
     assert [t.get_text() for t in drawn.get_yticklabels()] == [r"\$a\$", "b (dropped)", "c"]
     links = spirals.weights[0] - spirals.units[0] - 1
-    assert len(networks.network(spirals[0], ax=new()).patches) == links
+    assert len(report.network(spirals[0], ax=new()).patches) == links
 
     x, y = toys.xor()
-    image = networks.activations(structure.truth_table(x, y), x, new()).images[0]
+    image = report.activations(structure.truth_table(x, y), x, new()).images[0]
     np.testing.assert_array_equal(image.get_array(), [[0, 0], [1, 0], [0, 1], [0, 0]])
-    region = networks.boundary(structure.gate("and"), x, y, ax=new()).collections[0].get_paths()[1]
+    region = report.boundary(structure.gate("and"), x, y, ax=new()).collections[0].get_paths()[1]
     assert region.contains_points(x).tolist() == [False, False, False, True]
     best = pruned.loss.argmin()
-    dot = networks.pruning_path(pruned, ax=new()).lines[1]
+    dot = report.pruning_path(pruned, ax=new()).lines[1]
     assert dot.get_xydata().tolist() == [[pruned.weights[best], 0]]
 
 
@@ -201,4 +200,4 @@ def test_mistakes_are_named(spirals):
     with pytest.raises(ValueError, match="must be a pair"):
         jaxnet.cascade(x, y, validation=x)
     with pytest.raises(ValueError, match="choose one of the 8"):
-        networks.network(spirals)
+        report.network(spirals)

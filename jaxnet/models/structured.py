@@ -22,6 +22,7 @@ _UNPRUNED_WEIGHTS = 120
 _UNPRUNED_EPOCHS = 100
 _CLASS_DECAY = 0.05
 _MARGIN = 1.05  # a smaller pruned network is preferred until its held-out loss is this much worse
+_CLASS_MARGIN = 0.03  # once every class is right, log loss would still reward each further weight
 
 
 def train_members(
@@ -120,7 +121,7 @@ def _pruned(
     chosen, losses = [], []
     for outcome in runner.run(jobs):
         path = outcome.history["validation_loss"][0]
-        last = np.flatnonzero(path <= _MARGIN * np.nanmin(path))[-1]
+        last = np.flatnonzero(path <= _MARGIN * np.nanmin(path) + _CLASS_MARGIN * shape.classes)[-1]
         chosen.append(flatten(outcome.history["params"])[0, last])
         losses.append(path[last])
     params = connections.without_dead_ends(net, unflatten(net, np.stack(chosen)))

@@ -22,7 +22,7 @@ from jaxnet.report.drawing import BLUE, GREY, ORANGE, axes, plain
 from jaxnet.structure import members
 
 _MOST_LINKS = 3000
-_MOST_LABELS = 30  # more numbers than this would hide one another
+_MOST_LABELS = 24  # more numbers than this would hide one another
 _GRID = 200
 _STAGES = 6
 

@@ -25,8 +25,6 @@ from jaxnet.trainers.base import State, Stop
 
 _PATIENCE = 4.0  # units added without a better held-out loss, before growth stops
 _EXACT = 1e-9  # of the targets' variance: an error this small is the ridge's own
-_RATES = {"tansig": 0.5, "radbas": 0.1}  # Adam's; a Gaussian is lost by long steps
-_REGRESSION_RATE = 0.05
 
 
 class Frame(NamedTuple):
@@ -147,8 +145,7 @@ def job(
     if method == "quickprop":
         recipe: Any = Quickprop(candidates or 8, frame.transfer)
     else:
-        rate = _REGRESSION_RATE if frame.output == "purelin" else _RATES[frame.transfer]
-        recipe = Newton(rate, candidates or 32, frame.transfer)
+        recipe = Newton(candidates or 32, frame.transfer)
     margin = 0.1 if method == "quickprop" else 0.0  # published: every output within 0.4
     trainer: Any = Growth(recipe, variance + np.zeros(frame.outputs), margin)
     task = Task(training, trainer, frame.capacity, goal, validation, _PATIENCE)
@@ -200,7 +197,7 @@ def cascade(
         x.shape[1],
         checks.whole_number("max_units", max_units, least=1),
         y.shape[1],
-        checks.one_of("transfer", transfer, _RATES),
+        checks.one_of("transfer", transfer, ("tansig", "radbas")),
         "logsig" if classes else "purelin",
     )
     x_centre, x_scale = shared.standardisation(x)

@@ -25,6 +25,11 @@ _JITTER = 1e-6  # a source that adds less variance than this to the earlier ones
 _ADAM_STEPS = np.arange(1, 101)
 _ADAM_CORRECTION = np.sqrt(1 - 0.999**_ADAM_STEPS) / (1 - 0.9**_ADAM_STEPS)
 
+# Adam's rate, and the steps after which only the finalists go on. Long steps rank candidates early,
+# but they lose a Gaussian's peak, and they saturate a unit that should follow a smooth curve.
+_SEARCH, _REGRESSION_SEARCH = {"tansig": (0.5, 25), "radbas": (0.1, 100)}, (0.05, 100)
+_FINALISTS = 4
+
 
 def sources_of(layer: NetworkObjective) -> Array:
     """What an output layer reads: (sources, rows)."""
@@ -40,7 +45,6 @@ def _outputs(layer: NetworkObjective, weights: Array) -> Array:
 class Newton:
     """Candidates by Adam on whitened sources, and outputs by Newton's method."""
 
-    rate: float
     pool: int = static()
     transfer: str = static()
 
@@ -75,8 +79,13 @@ class Newton:
 
         used = jnp.any(whiten != 0, axis=1)[None]
         pool = used * jax.random.uniform(key, (self.pool, len(white)), jnp.float32, -0.5, 0.5)
-        rates = (self.rate * _ADAM_CORRECTION).astype(jnp.float32)
-        (pool, _, _), _ = jax.lax.scan(climb, (pool, 0 * pool, 0 * pool), rates)
+        rate, heat = _SEARCH[self.transfer] if layer.is_likelihood else _REGRESSION_SEARCH
+        rates = (rate * _ADAM_CORRECTION).astype(np.float32)
+        carry, _ = jax.lax.scan(climb, (pool, 0 * pool, 0 * pool), rates[:heat])
+        _, finalists = jax.lax.top_k(merit(carry[0]), min(_FINALISTS, self.pool))
+        (pool, _, _), _ = jax.lax.scan(
+            climb, jax.tree.map(lambda a: a[finalists], carry), rates[heat:]
+        )
         return pool[merit(pool).argmax()] @ whiten, jnp.zeros(len(y))
 
     def refit(self, layer: NetworkObjective, weights: Array) -> Array:

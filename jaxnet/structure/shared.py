@@ -50,7 +50,7 @@ def scored_by(objective: NetworkObjective, error: Any) -> NetworkObjective:
     return dataclasses.replace(objective, error=error)
 
 
-def retrain(objective: Objective, weights: Array, mask: Array, epochs: int) -> State:
+def retrain(objective: Objective, weights: Array, mask: Array, epochs: Any) -> State:
     """Run Levenberg-Marquardt on the weights whose mask is 1, until the loss settles."""
     trainer = lm(1e-2, decrease=0.2, increase=5.0, max_damping=1e6, min_grad=0.0)
 
