@@ -16,15 +16,15 @@ from jaxnet.core.network import Network, Params, propagate
 
 
 class Drive(NamedTuple):
-    """What reaches a run from outside. Each step feeds back (its own value if `keep`) + `push`.
+    """What reaches a run from outside. Before each step, the past becomes `keep`·past + `push`.
 
-    So a measurement takes the network's place with `keep` off, a sequence ends with `keep` off
-    and no push, and noise is a push with `keep` on.
+    So with `keep` off, a measurement takes the place of the network's own value, or a new run
+    starts in the middle of a lane. With it on, a push is noise.
     """
 
     x: Any  # (steps, inputs, lanes)
-    keep: Any  # (steps, fed-back units, lanes)
-    push: Any
+    keep: Any  # (steps, depth, fed-back units, lanes); the middle axes may have a length of 1
+    push: Any  # (steps, depth, fed-back units, lanes)
 
 
 class Loop(NamedTuple):
@@ -62,14 +62,15 @@ class Loop(NamedTuple):
     def run(
         self, params: Params, bounds: Any, drive: Drive, past: Array | None = None
     ) -> tuple[Array, tuple[Array, Array]]:
-        """The past after the last step, and every step's outputs and fed-back values."""
+        """The past after the last step, and every step's outputs and the taps that it read."""
         if past is None:
-            past = jnp.zeros((self.depth, *drive.push.shape[1:]), drive.push.dtype)
+            past = jnp.zeros(drive.push.shape[1:], drive.push.dtype)
 
         def advance(past: Array, now: Drive) -> tuple[Array, tuple[Array, Array]]:
-            own, output = self.step(params, bounds, now.x, self.taps(past))
-            fed = jnp.where(now.keep, own, 0) + now.push
-            return remember(past, fed), (output, fed)
+            past = jnp.where(now.keep, past, 0) + now.push
+            taps = self.taps(past)
+            fed, output = self.step(params, bounds, now.x, taps)
+            return remember(past, fed), (output, taps)
 
         return jax.lax.scan(advance, past, drive)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +12,16 @@ import scipy.special
 from jaxnet.core import checks
 from jaxnet.core.network import Params
 from jaxnet.dynamic.recurrence import Drive, Loop, lagged
+from jaxnet.dynamic.runs import since
+from jaxnet.dynamic.sequences import network_of
 from jaxnet.engine import machine
+from jaxnet.engine.ensemble import Ensemble
 from jaxnet.models import columns
+from jaxnet.models.encoding import Encoding
 from jaxnet.models.memory import Memory
 from jaxnet.models.model import Members, Model
+from jaxnet.models.records import require_time_order
+from jaxnet.models.wrap import as_model
 
 MAX_AHEAD = 10_000_000
 _CHUNK = 512  # rows a compiled call, so that a record of any length needs the same code
@@ -64,16 +70,27 @@ def forecast_interval(
     return _shaped(model, low), _shaped(model, high)
 
 
+def from_elman(
+    ensemble: Ensemble, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
+) -> Model:
+    """Return the mean of `dynamic.elman`'s networks as a model, for `forecast` and `save`."""
+    width, hidden, _ = network_of(ensemble).sizes
+    count, model = width - hidden, as_model(ensemble, outputs=outputs)
+    if inputs is not None and not len(inputs) == len(set(inputs)) == count:
+        raise ValueError(f"inputs must be {count} different names, not {inputs!r}")
+    own = model.encoding.columns[:count] if inputs is None else tuple(map(columns.Column, inputs))
+    encoding = Encoding(own, model.encoding.features[:count], named=inputs is not None)
+    return dataclasses.replace(model, encoding=encoding, memory=Memory((0,), (1,), 1))
+
+
 def band(model: Model, run: FreeRun, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The interval around a run, as two tables."""
     memory, decoding = _memory(model), model.decoding
     level = checks.number("level", level, "(0, 1)")
     if memory.variance is None:
         raise ValueError("this model has no held-out errors to base an interval on")
-    known, rows = ~np.isnan(run.measured), np.arange(len(run.measured))[:, None]
-    # A run with no start at all is as uncertain as the longest one.
-    last = np.maximum.accumulate(np.where(known, rows, -len(memory.variance)))
-    steps = np.clip(rows - last, 1, len(memory.variance))
+    known = ~np.isnan(run.measured)
+    steps = np.clip(since(known), 1, len(memory.variance))
     variance = np.take_along_axis(memory.variance, steps - 1, 0) * decoding.scale**2 + run.spread**2
     half = scipy.special.stdtrit(memory.degrees, (1 + level) / 2) * np.sqrt(variance)
     low, high = (
@@ -118,8 +135,10 @@ def _outputs(
     params = jax.tree.map(lambda leaf: np.asarray(leaf, float), members.params)
     for start in range(0, len(told), _CHUNK):
         rows = np.minimum(np.arange(start, start + _CHUNK), len(told) - 1)
-        x = lagged(features, memory.input_lags, rows)
-        drive = Drive(*(a[..., None] for a in (x, np.isnan(told[rows]), np.nan_to_num(told[rows]))))
+        news = np.full((_CHUNK, loop.depth, loop.units, 1), np.nan)
+        news[:, :1, :, 0] = lagged(told, [1], rows)[:, None]
+        x = lagged(features, memory.input_lags, rows)[..., None]
+        drive = Drive(x, np.isnan(news), np.nan_to_num(news))
         arguments = (params, bounds, drive, past)
         past, outputs = machine.compiled(_EveryMember(loop), *arguments)(*arguments)
         yield np.asarray(outputs)[:, : len(told) - start, :, 0]
@@ -143,6 +162,8 @@ def _read(model: Model, u: Any, y_start: Any, ahead: int) -> tuple[np.ndarray, n
     ahead = checks.whole_number("ahead", ahead)
     if ahead > MAX_AHEAD:
         raise ValueError(f"{ahead:,} rows ahead is past the limit of {MAX_AHEAD:,}")
+    require_time_order(u, "u")
+    require_time_order(y_start, "y_start")
     start = read_outputs(model.decoding.names, y_start)
     if model.encoding.features:
         features = _features(model, u)

@@ -1,0 +1,193 @@
+"""`fit_narx`: its objective, its reading of records, and what it learns."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.signal
+
+import jaxnet
+from jaxnet.dynamic import lags, narx
+from jaxnet.dynamic.runs import Shape, correlation_time, cut
+from jaxnet.models import records
+from jaxnet.models.narx_search import Search, Trial
+from jaxnet.models.series import forecast_interval
+from jaxnet.problems import plants
+
+SMALL = {"input_lags": 2, "feedback_lags": 2, "hidden": 4, "seeds": 1}
+NOISE = np.random.default_rng(0).normal(size=(600, 4))
+
+
+def series_of(u, y):
+    return records.read(u, y, None).series
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b)[50:] ** 2))
+
+
+@pytest.fixture(scope="module")
+def duffing():
+    return jaxnet.fit_narx(*plants.duffing(1000, 2)[:2], **SMALL), plants.duffing(1000, 3)
+
+
+def test_curvature_through_time_equals_jacfwd_of_a_plain_run(x64):
+    y = NOISE[:9, 2:].copy()
+    y[4, 0] = np.nan
+    series, shape = series_of(NOISE[:9, :2], y), Shape((0, 1), (1, 2), 3)
+    objective = cut(series, shape, series.usable(2), horizon=4, lane=7, capacity=7).objective
+    weights = np.random.default_rng(1).normal(0, 0.4, objective.loop.net.size)
+
+    def residuals(weights):
+        past, errors = list(series.y[:2]), []
+        for t in range(2, 9):
+            if t == 6:  # a new run starts from what was measured
+                past = [jnp.where(np.isnan(series.y[k]), past[k - 6], series.y[k]) for k in (4, 5)]
+            inputs = jnp.concatenate([series.x[t], series.x[t - 1], past[-1], past[-2]])
+            past.append(jaxnet.forward(objective.loop.net, objective.params(weights), inputs))
+            errors.append(past[-1] - np.nan_to_num(series.y[t]))
+        return jnp.stack(errors)[~np.isnan(series.y[2:])]
+
+    errors, jacobian = jax.jit(lambda w: (residuals(w), jax.jacfwd(residuals)(w)))(weights)
+    loss, (gram, gradient) = jax.jit(lambda o, w: (o.loss(w), o.curvature(w)))(objective, weights)
+    np.testing.assert_allclose(loss, np.mean(errors**2))
+    np.testing.assert_allclose(gram, jacobian.T @ jacobian, atol=1e-10)
+    np.testing.assert_allclose(gradient, errors @ jacobian, atol=1e-10)
+
+
+def test_the_free_run_is_near_the_noise_and_far_below_arx(duffing):
+    model, (u, y, sigma) = duffing
+    assert rmse(jaxnet.forecast(model, u, y[:50]), y) < 1.5 * sigma
+    free, linear = model.scores[:2]
+    assert (free["split"], linear["method"]) == ("held-out free run", "linear ARX")
+    assert free["rmse"] < linear["rmse"] / 3
+
+
+def test_intervals_hold_about_their_level(duffing):
+    model, (u, y, _) = duffing
+    low, high = forecast_interval(model, u, y[:50], level=0.8)
+    np.testing.assert_array_equal(low[:50], y[:50])
+    assert 0.75 < np.mean(((low <= y) & (y <= high))[50:]) < 0.95
+
+
+def test_repeating_the_last_value_is_scored_as_defined(duffing):
+    y = plants.duffing(1000, 2).y
+    assert duffing[0].scores[-1]["rmse"] == pytest.approx(np.sqrt(np.mean(np.diff(y)[1:] ** 2)))
+
+
+def test_a_saved_model_forecasts_the_same(duffing, tmp_path):
+    model, (u, y, _) = duffing
+    jaxnet.save(model, tmp_path / "model.npz")
+    loaded = jaxnet.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(
+        forecast_interval(loaded, u, y[:9]), forecast_interval(model, u, y[:9])
+    )
+
+
+def test_units_do_not_matter(duffing):
+    (model, (u, y, _)), train = duffing, plants.duffing(1000, 2)
+    scaled = jaxnet.fit_narx(train.u * 1024, train.y / 1024, **SMALL)
+    np.testing.assert_allclose(
+        1024 * jaxnet.forecast(scaled, 1024 * u, y[:9] / 1024), jaxnet.forecast(model, u, y[:9])
+    )
+
+
+def test_records_of_unequal_length_with_gaps(duffing):
+    parts = [plants.duffing(rows, seed) for seed, rows in enumerate((500, 160, 344), 4)]
+    for part in parts:
+        part.y[5:][NOISE[: len(part.y) - 5, 0] > 0.7] = np.nan
+    model, (u, y, sigma) = (
+        jaxnet.fit_narx([p.u for p in parts], [p.y for p in parts], **SMALL),
+        duffing[1],
+    )
+    assert rmse(jaxnet.forecast(model, u, y[:50]), y) < 2 * sigma
+    assert not {500, 501, 660, 661} & set(model.held_out.rows)  # no lag reaches into another record
+
+
+def test_a_linear_plant_with_two_inputs_and_outputs_is_recovered():
+    def plant(u):
+        filters = [([0, 1], [1, -0.7]), ([1], [1, 0.4])]
+        return np.column_stack(
+            [scipy.signal.lfilter(*f, u @ [1, k - 2]) for k, f in enumerate(filters)]
+        )
+
+    u, new = NOISE[:200, :2], NOISE[:200, 2:]
+    model = jaxnet.fit_narx(u, plant(u), input_lags=1, feedback_lags=1, hidden=0)
+    np.testing.assert_allclose(jaxnet.forecast(model, new, plant(new)[:1]), plant(new), atol=1e-4)
+
+
+def test_time_delays_alone():
+    u = NOISE[:300, 0]
+    y = np.tanh(u + np.roll(u, 1))
+    model = jaxnet.fit_narx(u, y, input_lags=1, feedback_lags=0, hidden=2, seeds=1)
+    assert rmse(jaxnet.forecast(model, -u), -y) < 0.02
+
+
+def test_a_dead_time_and_a_season_are_found():
+    late = scipy.signal.lfilter([0] * 25 + [1], [1, -0.6], NOISE[:, 0]) + 0.05 * NOISE[:, 1]
+    assert 25 in lags.proposals(series_of(NOISE[:, 0], late))[-1].input_lags
+    seasonal = scipy.signal.lfilter([1], [1] + [0] * 23 + [-0.9], NOISE[:, 2])
+    assert 24 in lags.proposals(series_of(None, seasonal))[-1].feedback_lags
+    assert max(shape.depth for shape in lags.proposals(series_of(None, NOISE[:, 3]))) == 8
+
+
+@pytest.mark.parametrize("rows", [400, 4000])
+def test_no_training_row_reads_a_held_out_one(rows):
+    series = series_of(None, np.random.default_rng(rows).normal(size=rows))
+    for fold in Search.of(series, 5, np.inf, None).folds:
+        read = fold.rows[:, None] - np.arange(6)[None]
+        assert not np.isin(read, fold.held).any()
+        assert np.sum(np.diff(fold.held) > 1) < 5  # blocks of time, not scattered rows
+
+
+def test_a_member_that_runs_wild_gets_no_weight():
+    series, shape = series_of(*plants.duffing(1000, 2)[:2]), Shape((0, 1, 2), (1, 2), 4)
+    search = Search.of(series, 2, np.inf, None)
+    members = [narx.start(series, shape, search.whole.rows, seed=seed) for seed in range(5)]
+    members[2] = members[2]._replace(origin=1.5 * members[2].origin)
+    (trust,) = search.trust([Trial(shape, narx.CAUTIOUS, shape, [members])], np.ones(1))
+    assert trust[2] == 0 and np.count_nonzero(trust) >= 3 and trust.sum() == pytest.approx(1)
+
+
+def test_correlation_time_of_a_first_order_process():
+    noise = np.random.default_rng(0).normal(size=(100_000, 1))
+    values = scipy.signal.lfilter([1], [1, -0.8], noise, axis=0)
+    assert correlation_time(values) == pytest.approx((1 + 0.8) / (1 - 0.8), rel=0.1)
+
+
+def test_only_true_saturation_bounds_an_output():
+    u = NOISE[:, 0]
+    assert records.read(u, np.minimum(u, 1.0), None).decoding.high == 1.0
+    at_rest = np.append(np.zeros(100), np.abs(u[100:]))
+    for y in (at_rest, np.round(u)):
+        decoding = records.read(u, y, None).decoding
+        assert (decoding.low, decoding.high) == (-np.inf, np.inf)
+
+
+def test_a_gap_in_an_input_ends_a_record_and_a_date_is_no_input():
+    u = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=40), "u": NOISE[:40, 0]})
+    u.loc[20, "u"] = np.nan
+    series = series_of(u, NOISE[:40, 1])
+    assert series.x.shape == (40, 1)
+    assert series.usable(2).tolist() == [*range(2, 20), *range(23, 40)]
+
+
+@pytest.mark.parametrize(
+    ("u", "y", "settings", "message"),
+    [
+        (NOISE[:50, 0], NOISE[:40, 1], {}, "u has 50 rows but y has 40"),
+        ([NOISE[:, 0]] * 2, NOISE[:, 1], {}, "u has 2 records but y has 1"),
+        (NOISE[:9, 0], NOISE[:9, 1], {}, "at least 16 measured rows"),
+        (NOISE[:, 0], NOISE[:, 1], {"feedback_lags": [0, 1]}, "at least 1, not 0"),
+        (NOISE[:, 0], NOISE[:, 1], {"input_lags": 10**9}, "past the limit"),
+        (NOISE[:, 0], NOISE[:, 1], {"hidden": 10**6}, "past the limit"),
+        (NOISE[:, 0], NOISE[:, 1], {"hidden": (8, 4)}, "one layer"),
+        (None, NOISE[:, 1], {"feedback_lags": 0}, "a single series needs"),
+        (NOISE[:, 0], None, {}, "fit_narx\\(None, y\\)"),
+        (None, pd.Series(NOISE[:, 0], pd.date_range("2024", periods=600)[::-1]), {}, "time order"),
+    ],
+)
+def test_bad_input_is_named(u, y, settings, message):
+    with pytest.raises(ValueError, match=message):
+        jaxnet.fit_narx(u, y, **settings)
