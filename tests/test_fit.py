@@ -227,3 +227,8 @@ def test_stacking_weighs_independent_errors_by_their_precision():
 def test_a_bad_table_names_the_cause(x, y, cause):
     with pytest.raises(ValueError, match=cause):
         jaxnet.fit(x, y)
+
+
+def test_growing_keeps_a_linear_model_that_needs_no_unit():
+    model = quick(X, 2 * X.a - X.b, hidden=None, seeds=2, structure="grow")
+    np.testing.assert_allclose(jaxnet.predict(model, NEW), 2 * NEW.a - NEW.b, atol=1e-4)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from jaxnet.core import checks, connections
 from jaxnet.core.custom import Custom
 from jaxnet.core.network import Layer, Network, Params, propagate
 from jaxnet.engine import machine
+from jaxnet.engine.runner import Outcome
 
 _CHUNK = 4096  # rows a compiled call
 _CACHED = 2**14  # activations that NumPy computes at once, over as many members as that allows
@@ -63,6 +64,15 @@ class Ensemble:
         if not isinstance(self.net, Network):
             raise TypeError("a custom model has no network whose weights could be counted")
         return connections.count_weights(self.net, self.params)
+
+    @classmethod
+    def of(
+        cls, net: Any, seeds: np.ndarray, params: Any, mse: np.ndarray, outcome: Outcome
+    ) -> Self:
+        """The members that the runner trained."""
+        _, loss, validation_loss, epoch = outcome.best
+        record = outcome.epochs, epoch.astype(int), outcome.stop, outcome.history
+        return cls(net, seeds, params, mse, loss, validation_loss, *record)
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -120,6 +130,14 @@ def outputs(net: Network, params: Params, x: np.ndarray) -> np.ndarray:
             for member, chunk in enumerate([code(own, columns) for own in each]):
                 result[member, start : start + _CHUNK] = np.asarray(chunk).T[: len(rows)]
     return result
+
+
+def mean_squared_errors(net: Network, params: Params, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each member's, over the targets that are not NaN, with one member in memory at a time."""
+    known, seeds = ~np.isnan(y), range(len(params[0].bias))
+    members = (jax.tree.map(lambda leaf, n=n: leaf[n : n + 1], params) for n in seeds)
+    with np.errstate(all="ignore"):
+        return np.array([np.mean((outputs(net, each, x)[0] - y)[known] ** 2) for each in members])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Task:
         """A member before its first epoch, and entry 0 of its history."""
         state = self.trainer.init(self.objective, weights, jax.random.PRNGKey(seed))
         zero, score = jnp.int32(0), self._validation_loss(state)
-        run = Run(state, Best(weights, state.loss, score, zero), zero, zero, zero)
+        run = Run(state, Best(state.weights, state.loss, score, zero), zero, zero, zero)
         stop = Stop.DIVERGED.when(~jnp.isfinite(state.loss), self._rules(run, Stop.RUNNING))
         return run._replace(stop=stop), self._entry(state, score)
 

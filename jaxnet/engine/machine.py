@@ -16,10 +16,11 @@ import threadpoolctl
 from jaxnet.core.curvature import prefers_dual
 
 _COMPILED_KEPT = 96  # a compiled loop holds megabytes, so a long-lived process lets old ones go
-# In jaxlib 0.10 the older emitters compile a loop in half the time, and it runs as fast.
-_COMPILER_OPTIONS: dict[str, Any] = (
+# In jaxlib 0.10 the older emitters halve the time to compile, and double that of a tanh.
+_QUICK: dict[str, Any] = (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 )
+_SURE_TO_FIT = 2**26  # bytes; asking the system would take longer than a small job
 
 
 @contextlib.contextmanager
@@ -96,9 +97,11 @@ class Size(NamedTuple):
 
     def blocks_that_fit(self, members: int) -> int:
         """How many blocks memory allows at once. Refuses a job that allows none."""
+        results, block = 32 * members * self.weights, self.width * self.bytes
+        if results + len(lanes()) * block <= _SURE_TO_FIT:
+            return len(lanes())
         stats = lanes()[0].memory_stats() or {}
         free = stats.get("bytes_limit") or psutil.virtual_memory().available
-        results, block = 32 * members * self.weights, self.width * self.bytes
         if results + block <= free:
             return (free - results) // block
         lighter = results + self._replace(second_order=False).bytes
@@ -118,16 +121,21 @@ def _gigabytes(count: int) -> str:
     return f"{count / 1e9:,.2f} GB"
 
 
-def compiled(function: Callable[..., Any], *args: Any, device: Any = None) -> Callable[..., Any]:
-    """`function`, compiled for arguments like these: once, however many threads ask at a time."""
+def compiled(
+    function: Callable[..., Any], *args: Any, device: Any = None, quick: bool = False
+) -> Callable[..., Any]:
+    """`function`, compiled for arguments like these: once, however many threads ask at a time.
+
+    `quick` is for code that will take longer to compile than to run.
+    """
     leaves, structure = jax.tree.flatten(args)
     with _lookup_lock:
-        slot = _slot(function, structure, tuple(map(jax.typeof, leaves)), device)
+        slot = _slot(function, structure, tuple(map(jax.typeof, leaves)), device, quick)
     with slot.lock:
         if slot.code is None:
             # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
             lowered = jax.jit(functools.partial(function)).lower(*args)
-            slot.code = lowered.compile(_COMPILER_OPTIONS)
+            slot.code = lowered.compile(_QUICK if quick else None)
         return slot.code
 
 

@@ -16,7 +16,7 @@ from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.core.objective import Objective
 from jaxnet.core.residual_objective import Layout, ResidualObjective
 from jaxnet.core.slopes import with_slopes
-from jaxnet.engine.ensemble import outputs
+from jaxnet.engine.ensemble import mean_squared_errors
 from jaxnet.engine.machine import Size
 
 
@@ -69,13 +69,7 @@ class NetworkProblem:
         plain = even and self.error == SquaredError() and self.slopes is None
         if plain and unpenalised_loss is not None:
             return unpenalised_loss
-        members = (
-            jax.tree.map(lambda a, m=m: a[m : m + 1], params) for m in range(len(params[0][1]))
-        )
-        known = ~np.isnan(self.y)
-        with np.errstate(all="ignore"):
-            errors = (outputs(self.net, member, self.x)[0] - self.y for member in members)
-            return np.array([np.mean(error[known] ** 2) for error in errors])
+        return mean_squared_errors(self.net, params, self.x, self.y)
 
     def _checked(
         self, x: ArrayLike, y: ArrayLike, prefix: str = ""

@@ -36,7 +36,8 @@ class Job(NamedTuple):
     seeds: np.ndarray
     size: machine.Size
     time_limit: float = math.inf  # seconds for each member
-    vmapped: bool = True  # not worth it for jobs that each have a member or two
+    vmapped: bool = True  # not for a lone member, or members whose epochs differ in length
+    quick: bool = False  # one of many shapes, so that compiling outweighs running
 
 
 class Outcome(NamedTuple):
@@ -166,7 +167,9 @@ class _Block:
 
     def _call(self, function: Callable[..., Any], *args: Any) -> tuple[Run, Any, float]:
         if function not in self.code:
-            self.code[function] = machine.compiled(function, self.task, *args, device=self.device)
+            self.code[function] = machine.compiled(
+                function, self.task, *args, device=self.device, quick=self.job.quick
+            )
         began = time.perf_counter()
         runs, entries = jax.tree.map(np.asarray, self.code[function](self.task, *args))
         return runs, entries, time.perf_counter() - began

@@ -105,20 +105,9 @@ def train(
         starts = _starts(problem, seeds, given).astype(dtype, copy=False)
         (outcome,) = runner.run([runner.Job(task, starts, seeds, size, seconds)])
 
-        best = outcome.best
-        trained = problem.unflatten(best.weights)
-        return Ensemble(
-            net=problem.net,
-            seeds=seeds,
-            params=trained,
-            mse=problem.mse(trained, None if decay else best.loss),
-            loss=best.loss,
-            validation_loss=best.validation_loss,
-            epochs=outcome.epochs,
-            best_epoch=best.epoch.astype(int),
-            stop=outcome.stop,
-            history=outcome.history,
-        )
+        trained = problem.unflatten(outcome.best.weights)
+        mse = problem.mse(trained, None if decay else outcome.best.loss)
+        return Ensemble.of(problem.net, seeds, trained, mse, outcome)
 
 
 def _problem(

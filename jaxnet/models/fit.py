@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnet.core import checks
 from jaxnet.engine import machine
-from jaxnet.models import assessment, candidates, region
+from jaxnet.models import assessment, candidates, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model
@@ -111,7 +111,7 @@ def fit(
             held_out, known = assessment.with_intervals(sample, trials, held_out, part, shares)
         fitted = assessment.predicted(sample, part, shares, rows)
         runs, curves = assessment.run_table(sample, trials, final)
-        return Model(
+        model = Model(
             part.encoding,
             gather(shares),
             part.decoding,
@@ -131,6 +131,9 @@ def fit(
                 "notes": _notes(sample, task),
             },
         )
+    if structure == "prune" and (dropped := structured.dropped_columns(model)):
+        model.about["notes"] += (f"Pruning dropped these inputs: {', '.join(dropped)}.",)
+    return model
 
 
 def _as_written(arguments: dict[str, Any]) -> dict[str, str]:

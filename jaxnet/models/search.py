@@ -13,6 +13,7 @@ from jaxnet.models.candidates import Candidate, Shape
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Table
 from jaxnet.models.sample import Part, Sample
+from jaxnet.models.structured import train_members
 from jaxnet.models.training import Order, Result, Trained, train_all
 
 _INNER_FOLDS = 8  # a network leaves out one, so that it still trains on most of its part
@@ -166,8 +167,6 @@ class Search:
         return [[next(results) for _ in each] for each in orders]
 
     def _structured(self, order: Order) -> list[Trained]:
-        from jaxnet.models.structured import train_members
-
         part = order.part
         found = train_members(
             self.structure,

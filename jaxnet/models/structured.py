@@ -108,6 +108,7 @@ def _pruned(
                 flatten(small_normal(net, seed))[None],
                 seed[None],
                 size,
+                vmapped=False,
             )
             for (training, _), seed in zip(tables, seeds, strict=True)
         ]

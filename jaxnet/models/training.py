@@ -148,7 +148,7 @@ def _job(order: Order, seeds: np.ndarray, rows: int, held: np.ndarray | None) ->
         task = dataclasses.replace(
             task, validation=validation, patience=6.0 if second_order else 50.0
         )
-    return runner.Job(task, starts, seeds, size, vmapped=False)
+    return runner.Job(task, starts, seeds, size, vmapped=False, quick=rows <= _PADDED_TO_SHARE)
 
 
 def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Trained]:

@@ -176,7 +176,9 @@ def _slopes(members: Members, features: np.ndarray) -> np.ndarray:
     params = jax.tree.map(lambda leaf: leaf[0], members.params)
     columns = np.pad(features, ((0, _CHUNK - len(features)), (0, 0))).T
     with machine.full_precision():
-        jacobian = machine.compiled(_Jacobian(members.net), params, columns)(params, columns)
+        jacobian = machine.compiled(_Jacobian(members.net), params, columns, quick=True)(
+            params, columns
+        )
     return np.asarray(jacobian).reshape(members.net.size, -1, _CHUNK).T[: len(features)]
 
 

@@ -19,6 +19,7 @@ from jaxnet.core.transfers import lookup
 from jaxnet.engine import runner
 from jaxnet.engine.ensemble import Ensemble
 from jaxnet.engine.loop import Task
+from jaxnet.engine.machine import Size
 from jaxnet.structure import members, shared
 from jaxnet.structure.recruiting import Newton, Quickprop
 from jaxnet.trainers.base import State, Stop
@@ -152,7 +153,7 @@ def job(
     width = frame.inputs + frame.capacity + 1
     errors = training.table.y.shape[1] * (width + recipe.pool)
     starts = np.zeros((len(seeds), (frame.capacity + frame.outputs) * width))
-    return runner.Job(task, starts, seeds, shared.Unbatched(errors, frame.outputs * width, True))
+    return runner.Job(task, starts, seeds, Size(errors, frame.outputs * width, True), vmapped=False)
 
 
 def cascade(

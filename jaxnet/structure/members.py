@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnet.core import checks, connections
 from jaxnet.core.network import Network, Params
-from jaxnet.engine.ensemble import Ensemble, outputs
+from jaxnet.engine.ensemble import Ensemble, mean_squared_errors
 from jaxnet.engine.runner import Outcome
 
 
@@ -81,17 +81,4 @@ def trained(
     net: Network, params: Params, seeds: np.ndarray, outcome: Outcome, x: np.ndarray, y: np.ndarray
 ) -> Ensemble:
     """The members that a run made, with their error on its training rows."""
-    members = (jax.tree.map(lambda a, m=m: a[m : m + 1], params) for m in range(len(seeds)))
-    known, best = ~np.isnan(y), outcome.best
-    return Ensemble(
-        net=net,
-        seeds=seeds,
-        params=params,
-        mse=np.array([np.mean((outputs(net, each, x)[0] - y)[known] ** 2) for each in members]),
-        loss=best.loss,
-        validation_loss=best.validation_loss,
-        epochs=outcome.epochs,
-        best_epoch=best.epoch.astype(int),
-        stop=outcome.stop,
-        history=outcome.history,
-    )
+    return Ensemble.of(net, seeds, params, mean_squared_errors(net, params, x, y), outcome)

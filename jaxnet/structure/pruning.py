@@ -20,6 +20,7 @@ from jaxnet.core.pytrees import choose, pytree, static
 from jaxnet.engine import runner
 from jaxnet.engine.ensemble import Ensemble
 from jaxnet.engine.loop import Task
+from jaxnet.engine.machine import Size
 from jaxnet.engine.problems import NetworkProblem
 from jaxnet.structure import members, shared
 from jaxnet.trainers.base import State, Stop
@@ -231,8 +232,8 @@ def job(
     """Pruning to the end, with every network on the way kept in the history."""
     net = objective.net
     task = Task(objective, pruner, net.size + 2, validation=validation, record=members.snapshot)
-    size = shared.Unbatched(objective.rows * net.sizes[-1], net.size, True)
-    return runner.Job(task, starts.astype(float), seeds, size)
+    size = Size(objective.rows * net.sizes[-1], net.size, True)
+    return runner.Job(task, starts.astype(float), seeds, size, vmapped=False)
 
 
 def _wrong_side(problem: NetworkProblem) -> shared.WrongSide | None:

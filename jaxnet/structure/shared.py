@@ -13,21 +13,12 @@ from jax.typing import ArrayLike
 from jaxnet.core import checks
 from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.core.objective import Objective
-from jaxnet.engine import machine
 from jaxnet.trainers.base import State, Stop
 from jaxnet.trainers.lm import lm
 
 Seeds = int | Iterable[int]
 
 _SETTLED = 1e-4  # retraining ends when an epoch lowers the loss by less than this share
-
-
-class Unbatched(machine.Size):
-    """A problem whose members loop for different times in an epoch, so none should wait."""
-
-    @property
-    def width(self) -> int:
-        return 1 if machine.lanes()[0].platform == "cpu" else super().width
 
 
 @dataclasses.dataclass(frozen=True)

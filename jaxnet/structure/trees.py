@@ -14,6 +14,7 @@ from jaxnet.core.pytrees import pytree, static
 from jaxnet.engine import runner
 from jaxnet.engine.ensemble import Ensemble
 from jaxnet.engine.loop import Task
+from jaxnet.engine.machine import Size
 from jaxnet.structure import members, shared
 from jaxnet.trainers.base import State, Stop
 
@@ -177,10 +178,10 @@ def upstart(
     signs = 2 * on.astype(np.int8) - 1
     patterns: Any = Patterns(shared.with_ones((x - low) / span), signs[:, 0])
     silent = np.tile(np.append(np.zeros(x.shape[1]), -1.0), capacity)
-    size = shared.Unbatched(len(x) * capacity // 8, silent.size, False)
+    size = Size(len(x) * capacity // 8, silent.size, False)
     starts = np.broadcast_to(silent, (len(seeds), silent.size))
     (outcome,) = runner.run(
-        [runner.Job(Task(patterns, trainer, capacity, 0.0), starts, seeds, size)]
+        [runner.Job(Task(patterns, trainer, capacity, 0.0), starts, seeds, size, vmapped=False)]
     )
 
     units = outcome.best.weights.reshape(len(seeds), capacity, -1)[
