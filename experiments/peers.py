@@ -1,7 +1,8 @@
 """Other Levenberg-Marquardt trainers behind one interface, each with the settings worth trying.
 
 A peer is called with (sizes, x, y, setting) and returns `train(weights, epochs)`, which gives the
-mean squared error after each of its steps. Weights are laid out as in `plain`.
+mean squared error after each epoch: a step that lowers the error, with the failed trials before
+it, as jaxnet counts them. optimistix and nlls-gram count trials, so they may give fewer. Weights are laid out as in `plain`.
 """
 
 import contextlib
@@ -76,6 +77,11 @@ def _jax_errors(sizes):
     return jax, errors
 
 
+def _falls(losses):
+    """Of the losses after each trial, those of the accepted steps."""
+    return losses[1:][losses[1:] < np.minimum.accumulate(losses)[:-1]]
+
+
 def optimistix_lm(sizes, x, y, solver_name):
     import equinox
     import lineax
@@ -105,7 +111,10 @@ def optimistix_lm(sizes, x, y, solver_name):
 
         return jax.lax.scan(step, (weights, moving), length=epochs)[1]
 
-    return lambda weights, epochs: np.asarray(train(jax.device_put(weights), epochs, data))
+    def accepted(weights, epochs):
+        return _falls(np.asarray(train(jax.device_put(weights), epochs + 1, data)))
+
+    return accepted
 
 
 def nlls_gram_lm(sizes, x, y, setting):
@@ -118,10 +127,10 @@ def nlls_gram_lm(sizes, x, y, setting):
     def train(weights, epochs):
         weights, losses = jax.device_put(weights), []
         state = solver.init(weights, data)
-        for _ in range(epochs):
+        for _ in range(epochs + 1):
             weights, state, info = update(weights, state, data)
             losses.append(info.loss)
-        return np.array(losses) / y.size
+        return _falls(np.array(losses) / y.size)
 
     return train
 

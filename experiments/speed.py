@@ -51,8 +51,8 @@ def time_jaxnet(rows, sizes):
         return jaxnet.train(net, x, y, trainer, seeds=seeds, epochs=epochs)
 
     cold, _ = common.timed(lambda: train("lm", 1, EPOCHS))
-    alone, one = common.timed(lambda: train("lm", 1, EPOCHS), repeats=5)
-    seconds, ensemble = common.timed(lambda: train("lm", SEEDS, EPOCHS), repeats=3)
+    alone, one = common.timed(lambda: train("lm", 1, EPOCHS), repeats=9)
+    seconds, ensemble = common.timed(lambda: train("lm", SEEDS, EPOCHS), repeats=5)
     train("gdx", 1, 1)
     gdx_seconds, gdx = common.timed(lambda: train("gdx", SEEDS, GDX_EPOCHS))
     starts = train("lm", SEEDS, 0).params
@@ -79,15 +79,16 @@ def time_peer(name, rows, sizes, starts):
     setting = min(settings, key=probe) if len(settings) > 1 else settings[0]
     train = build(sizes, x, y, setting)
     cold, _ = common.timed(lambda: train(starts[0], EPOCHS))
-    seconds, curves = [], []
+    seconds, epochs, curves = [], [], []
     for start in starts:
         spent, curve = common.timed(lambda start=start: train(start, EPOCHS))
         seconds.append(spent)
-        curves.append(np.pad(curve, (0, EPOCHS - len(curve)), constant_values=np.nan))
+        epochs.append(len(curve))
+        curves.append(np.append(curve, np.full(EPOCHS, np.nan))[:EPOCHS])
         if sum(seconds) > PEER_SECONDS and name != "numpy":  # NumPy's losses are the reference
             break
     result = {
-        "epoch": statistics.median(np.array(seconds) / np.isfinite(curves).sum(axis=1)),
+        "epoch": statistics.median(np.array(seconds) / epochs),
         "compile": max(cold - seconds[0], 0.0),
         "curves": np.array(curves),
         "setting": setting,

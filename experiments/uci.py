@@ -11,8 +11,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-import jaxnet
-from jaxnet.models import predict, uncertainty
 
 TARGETS = {
     "yacht": 0.30,
@@ -37,6 +35,9 @@ def split(name, number):
 
 
 def score(name, number):
+    import jaxnet  # here, so that the timings that borrow `split` start cold
+    from jaxnet.models import predict, uncertainty
+
     training, (x, y) = split(name, number)
     model = jaxnet.fit(*training)
     low, high = jaxnet.interval(model, x, level=0.9)

@@ -1,5 +1,6 @@
 """Starting weights. Drawn by NumPy in float64, so they need no compiling and suit any device."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -33,18 +34,22 @@ def init(net: Network, seed: int, ranges: ArrayLike | None = None) -> Params:
         ranges = None if ranges is None else jnp.asarray(ranges)
         return jax.pure_callback(draw, like, seed, ranges, vmap_method="sequential")
 
-    rng = np.random.default_rng(checks.whole_number("seed", seed))
-    spans = [_input_ranges(net, ranges)]
-    layers = []
+    return initialiser(net, ranges)(checks.whole_number("seed", seed))
+
+
+def initialiser(net: Network, ranges: ArrayLike | None) -> Callable[[int], Params]:
+    """`init` as a function of the seed, with the work that all seeds share done once."""
+    spans, draws = [_input_ranges(net, ranges)], []
     for layer, transfer in zip(net.layers, map(lookup, net.transfers), strict=True):
-        units = net.sizes[layer]
         low, high = np.concatenate([spans[source] for source in net.sources(layer)]).T
-        if transfer.active is None or np.all(low == high):
-            layers.append(Layer(rng.uniform(-1, 1, (units, len(low))), rng.uniform(-1, 1, units)))
-        else:
-            layers.append(_nguyen_widrow(rng, units, transfer.active, low, high))
-        spans.append(np.full((units, 2), transfer.bounds))
-    return tuple(layers)
+        draws.append(_layer_draw(net.sizes[layer], transfer.active, low, high))
+        spans.append(np.full((net.sizes[layer], 2), transfer.bounds))
+
+    def draw(seed: int) -> Params:
+        rng = np.random.default_rng(seed)
+        return tuple(layer(rng) for layer in draws)
+
+    return draw
 
 
 def small_normal(net: Network, seed: int) -> Params:
@@ -67,17 +72,22 @@ def _input_ranges(net: Network, ranges: ArrayLike | None) -> np.ndarray:
     return ranges
 
 
-def _nguyen_widrow(
-    rng: np.random.Generator, units: int, active: float, low: np.ndarray, high: np.ndarray
-) -> Layer:
+def _layer_draw(
+    units: int, active: float | None, low: np.ndarray, high: np.ndarray
+) -> Callable[[np.random.Generator], Layer]:
     varying = high > low  # a constant input gets no weight
+    if active is None or not varying.any():
+        return lambda rng: Layer(rng.uniform(-1, 1, (units, len(low))), rng.uniform(-1, 1, units))
     centre, half_width = (high / 2 + low / 2)[varying], (high / 2 - low / 2)[varying]
     length = 0.7 * active * units ** (1 / len(centre))
-    directions = rng.uniform(-1, 1, (units, len(centre)))
-    directions /= np.sqrt(np.sum(directions**2, axis=1, keepdims=True))
-    offsets = np.linspace(-1, 1, units) if units > 1 else np.zeros(1)
+    offsets = length * np.linspace(-1, 1, units) if units > 1 else np.zeros(1)
 
-    weights = np.zeros((units, len(low)))
-    weights[:, varying] = length * directions / half_width
-    bias = length * offsets * np.sign(directions[:, 0]) - np.sum(weights[:, varying] * centre, 1)
-    return Layer(weights, bias)
+    def nguyen_widrow(rng: np.random.Generator) -> Layer:
+        directions = rng.uniform(-1, 1, (units, len(centre)))
+        directions /= np.sqrt((directions**2).sum(axis=1, keepdims=True))
+        weights = np.zeros((units, len(low)))
+        weights[:, varying] = length * directions / half_width
+        bias = offsets * np.sign(directions[:, 0]) - (weights[:, varying] * centre).sum(axis=1)
+        return Layer(weights, bias)
+
+    return nguyen_widrow

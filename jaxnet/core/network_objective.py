@@ -60,7 +60,7 @@ class NetworkObjective(ChunkedLoss):
         length = rows if chunks == 1 else 4 * math.ceil(rows / chunks / 4)  # whole SIMD vectors
 
         def cut(table: np.ndarray) -> np.ndarray:
-            padded = np.pad(table, ((0, chunks * length - len(table)), (0, 0)), mode="edge")
+            padded = table.take(np.arange(chunks * length), axis=0, mode="clip")
             return np.ascontiguousarray(padded.reshape(chunks, length, -1).swapaxes(1, 2))
 
         # Padding and gaps hold real values, because 0 × NaN would spoil the sums.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxnet.core import checks
 from jaxnet.core.custom import Custom
-from jaxnet.core.initial import init
+from jaxnet.core.initial import initialiser
 from jaxnet.core.losses import CrossEntropy, SquaredError, as_loss
 from jaxnet.core.network import Network, as_params, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
@@ -38,7 +38,8 @@ class NetworkProblem:
         self.x, self.y = self._checked(x, y)
         self.row_weights = checks.as_weights("weights", weights, len(self.x))
         self.output_weights = checks.as_weights("output_weights", output_weights, net.sizes[-1])
-        self.ranges = np.column_stack([self.x.min(0), self.x.max(0)]) if ranges is None else ranges
+        ranges = np.column_stack([self.x.min(0), self.x.max(0)]) if ranges is None else ranges
+        self._draw = initialiser(net, ranges)
         self.slopes = None if slopes is None else self._checked_slopes(slopes)
 
     def size(self, second_order: bool) -> Size:
@@ -56,7 +57,7 @@ class NetworkProblem:
         return self._objective(x, y, np.ones(len(x)))
 
     def draw(self, seed: int) -> np.ndarray:
-        return flatten(init(self.net, seed, self.ranges))
+        return flatten(self._draw(seed))
 
     def flatten(self, params: Any) -> np.ndarray:
         return flatten(as_params(self.net, params))
