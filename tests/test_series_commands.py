@@ -113,3 +113,13 @@ def test_times_that_are_all_over_the_place_are_refused():
 def test_a_measurement_is_not_taken_for_a_clock():
     assert not timing.is_time("T", log(100, 0)[OUTPUT])
     assert timing.is_time("T", log(100, 0)["clock"])
+
+
+def test_a_date_and_a_time_of_day_make_one_clock(forecast):
+    new, times = (
+        log(60, 3).drop(columns="clock"),
+        pd.date_range("2024-01-01", periods=60, freq="12h"),
+    )
+    new = new.assign(day=times.strftime("%Y-%m-%d"), hour=times.strftime("%H:%M"))
+    table, _ = forecast(new[::-1], "--time", "day,hour")
+    assert pd.to_datetime(table["day"]).tolist() == times.tolist()

@@ -1,6 +1,7 @@
 """What the series commands share: from a file's rows to evenly spaced records."""
 
 import argparse
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -19,27 +20,44 @@ def add_time_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--time",
         metavar="COLUMN",
-        help="the times to sort by (default: the column that looks like a clock), or none",
+        help="the times to sort by (default: what looks like a clock); DATE,HOURS for two; or none",
     )
     add("--record", metavar="COLUMN", help="rows with one label here are a record of their own")
 
 
+def time_words(option: str | None) -> list[str]:
+    """The columns that --time names."""
+    words = [] if option in (None, "none") else str(option).split(",")
+    if len(words) > 2:
+        raise ValueError("--time takes one column, or a date's and a time of day's")
+    return words
+
+
 def records(
-    frame: "pd.DataFrame", time: str | None, record: str | None
+    frame: "pd.DataFrame", clock: Sequence[str], record: str | None
 ) -> tuple[list[Record], list[str]]:
-    """The table's records, with an empty row for each missing step, and what was done."""
+    """The table's records, with an empty row for each missing step, and what was done.
+
+    The `clock` is no column, one, or a date and the hours that are added to it.
+    """
     import numpy as np
+    import pandas as pd
 
     from jaxnet.models import timing
 
     if record is not None and frame[record].isna().any():
         raise ValueError(f"column {record!r} has no value in row {frame[record].isna().idxmax()}")
+    if len(clock) == 2:
+        date, hours = (frame[name] for name in clock)
+        if date.dtype.kind != "M" or hours.dtype.kind not in "fi":
+            raise ValueError(f"{' and '.join(clock)} should hold a date and a time of day")
+        frame = frame.assign(**{clock[0]: date + pd.to_timedelta(hours, "h").dt.round("ms")})
     parts = [frame] if record is None else [part for _, part in frame.groupby(record, sort=False)]
-    if time is None:
+    if not clock:
         return [Record(part, np.nan) for part in parts], ["Took the rows as evenly spaced steps"]
-    found, notes = [], [f"Took {time} as the time"]
+    found, notes = [], [f"Took {' and '.join(clock)} as the time"]
     for part in parts:
-        places, step, own = timing.timeline(part[time])
+        places, step, own = timing.timeline(part[clock[0]])
         found.append(Record(part.reindex(np.append(part.index, 0)[places]), step))
         notes += own
     steps = [each.step for each in found if each.step > 0]

@@ -22,7 +22,7 @@ def proposals(series: Series, *, feedback: bool = True) -> list[Shape]:
     lengths = series.age[np.append(series.age[1:] == 0, True)] + 1
     # Each record loses its first rows to the lags, so they must be short beside a typical one.
     reach = max(int(np.median(np.repeat(lengths, lengths))) // 4, 1)
-    room = min(_MOST_INPUTS, np.count_nonzero(~np.isnan(series.y).all(axis=1)) // 8)
+    room = min(_MOST_INPUTS, int(np.sum(~np.isnan(series.y).all(axis=1))) // 8)
     shapes = [_recent(series, *order) for order in (_ORDERS if feedback else _DELAYS)]
     shapes = [shape for shape in shapes if shape.depth <= reach and series.width(shape) <= room]
     shapes = shapes or [_recent(series, 1, int(feedback))]

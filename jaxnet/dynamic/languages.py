@@ -13,17 +13,21 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnet.core import checks
 from jaxnet.core.network import Network, Params, propagate
 from jaxnet.dynamic.sequences import elman, network_of, unroll
 from jaxnet.engine.ensemble import Ensemble
+from jaxnet.problems.grammars import trial_strings
 from jaxnet.problems.machines import Machine, symbols
 
 _MARGIN = 0.2  # a step is too unlikely below this share of the least likely one in training
 _LEAST_STEPS = (
     2000  # fewer are repeated with other noise, or a network would learn the noise itself
 )
+_MOST_BAD = 3  # sequences with no good string in them, for each that has one
+_PROBED = 20  # times the longest training string; a drift too slow for the grid shows by then
 _FINEST_CELL = 1 / 16  # of the hidden units' range, which is −1 to 1
-_MOST_CELLS = 4000
+_MOST_CELLS = 2000
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,18 +39,15 @@ class Recognisers:
         thresholds: The output above which a network accepts, or allows a next symbol.
         machines: The minimal machine that each network's hidden states make.
         mistakes: On how many training strings the network or its machine is wrong.
+        best: The place of the chosen seed: with the fewest mistakes, then the fewest states, and
+            then the network that follows its own machine most faithfully on long strings.
     """
 
     ensemble: Ensemble
     thresholds: np.ndarray
     machines: tuple[Machine, ...]
     mistakes: np.ndarray
-
-    @property
-    def best(self) -> int:
-        """The place of the seed with the fewest mistakes, then states, then the lowest loss."""
-        states = [machine.states for machine in self.machines]
-        return int(np.lexsort((self.ensemble.loss, states, self.mistakes))[0])
+    best: int
 
     @property
     def machine(self) -> Machine:
@@ -73,17 +74,18 @@ def learn_language(
     hidden: int = 6,
     trainer: Any = "lm",
     *,
-    seeds: int | Iterable[int] = 10,
-    epochs: int = 100,
+    seeds: int | Iterable[int] = 20,
+    epochs: int = 40,
     decay: float = 0.01,
-    noise: float = 0.2,
+    noise: float = 0.1,
 ) -> Recognisers:
     """Train Elman networks on strings, and extract each one's finite state machine.
 
     Args:
         strings: The examples. Each character is a symbol.
         accepted: Whether each is in the language. Without this, all are, and none else is known.
-        hidden, trainer, seeds, epochs, decay, noise: As for `elman`.
+        hidden, trainer, seeds, epochs, decay, noise: As for `elman`, which runs twice: first
+            without the noise, and then with it.
     """
     strings = _listed(strings)
     if not (alphabet := "".join(sorted(set("".join(strings))))):
@@ -97,16 +99,16 @@ def learn_language(
     else:
         (x, y), output = _labelled(alphabet, strings, labels), "logsig"
     copies = math.ceil(_LEAST_STEPS / sum(map(len, x))) if noise else 1
+    settings: dict[str, Any] = {
+        "seeds": checks.seed_list(seeds),
+        "epochs": epochs,
+        "output": output,
+        "decay": decay,
+    }
+    # Noise makes a solution firm, but hides the way to one, so it comes second.
+    ensemble = elman(x * copies, y * copies, hidden, trainer, **settings)
     ensemble = elman(
-        x * copies,
-        y * copies,
-        hidden,
-        trainer,
-        seeds=seeds,
-        epochs=epochs,
-        output=output,
-        decay=decay,
-        noise=noise,
+        x * copies, y * copies, hidden, trainer, **settings, noise=noise, params=ensemble.params
     )
 
     evidence = _evidence(ensemble, alphabet, strings)
@@ -116,7 +118,16 @@ def learn_language(
         params = jax.tree.map(lambda leaf, member=member: leaf[member], ensemble.params)
         machines.append(extract(network_of(ensemble), params, alphabet, threshold))
         wrong[member] |= np.array([machines[-1].accepts(string) for string in strings]) != labels
-    return Recognisers(ensemble, thresholds, tuple(machines), wrong.sum(axis=1))
+
+    mistakes, states = wrong.sum(axis=1), np.array([machine.states for machine in machines])
+    machine = machines[np.lexsort((ensemble.loss, states, mistakes))[0]]
+    probes, longest = strings, _PROBED * max(map(len, strings))
+    if any(machine.accepting) and machine.states <= longest:
+        probes = trial_strings(machine, 60, longest)
+    verdicts = _evidence(ensemble, alphabet, probes) > thresholds[:, None]
+    slips = np.sum(verdicts != np.array([[machine.accepts(probe) for probe in probes]]), axis=1)
+    best = int(np.lexsort((ensemble.loss, slips, states, mistakes))[0])
+    return Recognisers(ensemble, thresholds, tuple(machines), mistakes, best)
 
 
 def extract(net: Network, params: Params, alphabet: str, threshold: float) -> Machine:
@@ -186,7 +197,10 @@ def _labelled(
         if string in untaught:
             x.append(_one_hot(alphabet, string))
             y.append(np.array([untaught.pop(string[:n], np.nan) for n in range(len(string) + 1)]))
-    return x, y
+    # Noise would drown a few good strings among many bad ones, so they are repeated.
+    good = [k for k, targets in enumerate(y) if np.any(targets == 1)]
+    more = good * (len(x) // (_MOST_BAD * len(good)) if good else 0)
+    return x + [x[k] for k in more], y + [y[k] for k in more]
 
 
 def _evidence(ensemble: Ensemble, alphabet: str, strings: Sequence[str]) -> np.ndarray:

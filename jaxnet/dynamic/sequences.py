@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from jaxnet.core import checks
 from jaxnet.core.initial import small_normal
 from jaxnet.core.losses import Loss, as_loss
-from jaxnet.core.network import Network, flatten, unflatten
+from jaxnet.core.network import Network, Params, as_params, flatten, unflatten
 from jaxnet.core.objective import Penalised
 from jaxnet.core.transfers import lookup
 from jaxnet.dynamic.objective import RecurrentObjective, in_lanes
@@ -36,6 +36,7 @@ def elman(
     output: str = "purelin",
     decay: float = 0.0,
     noise: float = 0.0,
+    params: Params | None = None,
 ) -> Ensemble:
     """Train an Elman network from each seed, with the data exactly as given. `unroll` runs them.
 
@@ -51,6 +52,7 @@ def elman(
         decay: Adds decay·Σw² to the summed loss.
         noise: The standard deviation of noise added to h in training, the same in every epoch
             and for every seed. It makes a network hold its states firmly, so that they last.
+        params: Starting parameters in place of random ones: one set, or one for each seed.
     """
     trainer, seeds = as_trainer(trainer), checks.seed_list(seeds)
     hidden = checks.whole_number("hidden", hidden, least=1)
@@ -77,7 +79,12 @@ def elman(
     )
     size = objective.size(getattr(trainer, "second_order", False))
     size.blocks_that_fit(len(seeds))  # refuse now, before anything large is allocated
-    starts = np.stack([flatten(small_normal(net, int(seed))) for seed in seeds])
+    if params is None:
+        starts = np.stack([flatten(small_normal(net, int(seed))) for seed in seeds])
+    elif len(given := np.atleast_2d(flatten(as_params(net, params)))) in (1, len(seeds)):
+        starts = np.broadcast_to(given, (len(seeds), net.size))
+    else:
+        raise ValueError(f"params holds {len(given)} members but there are {len(seeds)} seeds")
     (outcome,) = runner.run([runner.Job(task, starts, seeds, size)])
 
     best, (objective, places) = outcome.best, _objective(net, inputs, lengths, targets, error)
@@ -135,7 +142,8 @@ def _objective(
     noise: float = 0.0,
 ) -> tuple[RecurrentObjective, np.ndarray]:
     """The loss on the last net input. Sequences share lanes, so that few steps are padding."""
-    steps, rows, keep = max(lengths), [], np.ones((len(x), 1, 1), bool)
+    rows: list[int] = []
+    steps, keep = max(lengths), np.ones((len(x), 1, 1), bool)
     for start, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
         if (room := -len(rows) % steps) < length:
             rows += [-1] * room

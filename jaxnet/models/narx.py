@@ -56,7 +56,11 @@ def fit_narx(
         bounds: (low, high) for the outputs, or a dict of them by name; None is an open end. By
             default an output is bounded only where the record shows it saturating.
     """
-    settings = {"input_lags": input_lags, "feedback_lags": feedback_lags, "hidden": hidden}
+    settings: dict[str, Any] = {
+        "input_lags": input_lags,
+        "feedback_lags": feedback_lags,
+        "hidden": hidden,
+    }
     settings |= {"seeds": seeds, "horizon": horizon, "bounds": bounds}
     sizes = None if hidden is None else _sizes(hidden)
     seeds = None if seeds is None else checks.seed_list(seeds)
@@ -85,7 +89,7 @@ def fit_narx(
 
     members = [member for trial in final for member in trial.members[0]]
     frame, committee = _committee(series, members, trust)
-    notes += (f"Held-out free runs are up to {len(verdict.variance):,} steps long.",)
+    notes += (f"Held-out free runs are up to {verdict.steps:,} steps long.",)
     if not frame.hidden and (sizes is None or max(sizes)):
         notes += ("No network ran better than a linear model, so this model is linear.",)
     if left_out := np.sum(trust == 0):

@@ -1,6 +1,7 @@
 """How well a series model runs on held-out blocks: its scores, and what its intervals rest on."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Verdict(NamedTuple):
     variance: np.ndarray  # as in `Memory`
     degrees: float
     diverged: int
+    steps: int  # in the longest run that was scored
 
 
 def assess(
@@ -54,7 +56,7 @@ def assess(
     table.sort(key=lambda row: (row["split"], decoding.names.index(row["output"])))
 
     # Runs of 1, 2, 4, ... steps each give the variance over their second half.
-    longest, points = int(steps.max()), []
+    longest, points = int(mixture(math.inf)[1].max()), []
     for horizon in sorted({min(2**power, longest) for power in range(longest.bit_length() + 1)}):
         values, own, _ = mixture(horizon)
         late = own > horizon // 2
@@ -62,8 +64,8 @@ def assess(
         counts = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
         points.append((own[late].mean(), np.nansum(squares, axis=0) / counts))
     middles, variances = map(np.array, zip(*points, strict=True))
-    # Noise in the starting measurements fades at first. After that, errors can only grow.
-    for column in variances[np.searchsorted(middles, _TRANSIENT) :].T:
+    # Errors only grow, once any noise in a long run's starting measurements has faded.
+    for column in variances[np.searchsorted(middles, _TRANSIENT * math.isinf(search.horizon)) :].T:
         column[:] = scipy.optimize.isotonic_regression(column).x if len(column) else column
     variance = np.column_stack([np.interp(np.arange(longest) + 1, middles, v) for v in variances.T])
     errors = (free - y[rows])[~np.isnan(y[rows]).all(axis=1)]
@@ -79,7 +81,7 @@ def assess(
         decoding.apply(free - half),
         decoding.apply(free + half),
     )
-    return Verdict(tuple(table), held_out, variance, degrees, diverged)
+    return Verdict(tuple(table), held_out, variance, degrees, diverged, int(steps.max()))
 
 
 def candidate_table(series: Series, trials: list[Trial], shares: np.ndarray) -> Table:

@@ -91,7 +91,7 @@ def _add_scores(page: Page, scores: list[dict[str, Any]]) -> None:
 
 def _add_training(page: Page, model: Model) -> None:
     page.heading("Horizon and training")
-    draws = {
+    draws: dict[str, Any] = {
         f"Error of {name} by steps ahead": lambda ax, name=name: error_growth(model, name, ax=ax)
         for name in model.decoding.names[:_MOST_OUTPUTS]
     }

@@ -45,49 +45,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
     shared.check_output(arguments, _FILES)
-    named = {"time": arguments.time, "record": arguments.record}
-    named = {role: name for role, name in named.items() if name not in (None, "none")}
-    data = shared.read_data(arguments, list(named.values()))
-    roles = dict(zip(named, data.others.columns, strict=False))
+    labels = [] if arguments.record is None else [arguments.record]
+    data = shared.read_data(arguments, [*labels, *series.time_words(arguments.time)])
 
     import numpy as np
 
     import jaxnet
     from jaxnet.files import model_file
     from jaxnet.files.tables import csv_bytes
-    from jaxnet.models import timing
     from jaxnet.report.series import series_report
 
-    # As an input a clock would only fit a trend that cannot last, so it is one only if named.
-    sample = (
-        data.x[data.others[roles["record"]].pipe(lambda c: c == c.iloc[0])]
-        if "record" in roles
-        else data.x
-    )
-    clocks = [name for name, cells in sample.items() if timing.is_time(name, cells)]
-    if arguments.time is None and clocks:
-        roles["time"] = clocks[0]
-    inputs = [name for name in data.x if arguments.inputs or name not in clocks]
-    frame = data.y.assign(**data.x, **data.others.drop(columns=data.x.columns, errors="ignore"))
-    records, notes = series.records(frame, roles.get("time"), roles.get("record"))
+    record, clock, inputs = _roles(arguments, data)
+    frame = data.y.assign(**{**data.x, **data.others})
+    records, notes = series.records(frame, clock, record)
     notes.append(f"Inputs: {', '.join(inputs) or 'none, so the series is modelled from its past'}")
     shared.say(notes)
 
-    u = [series.held(record.frame[inputs], _HELD) for record in records] if inputs else None
-    y = [record.frame[data.y.columns].squeeze("columns") for record in records]
+    u = [series.held(each.frame[inputs], _HELD) for each in records] if inputs else None
+    y = [each.frame[data.y.columns].squeeze("columns") for each in records]
     model = jaxnet.fit_narx(u, y, **settings)
     step = records[0].step if records[0].step > 0 else None
-    about = {"table": data.conventions, "command": shared.command_line(arguments, "data")}
-    model = dataclasses.replace(model, about=model.about | about | roles | {"step": step})
+    about: dict[str, Any] = {
+        "table": data.conventions,
+        "command": shared.command_line(arguments, "data"),
+    }
+    about |= {"time": tuple(clock), "record": (record,) * len(labels), "step": step}
+    model = dataclasses.replace(model, about=model.about | about)
     contents = (
         model_file.to_bytes(model),
         csv_bytes(model.runs),
-        csv_bytes(_predictions(model, np.concatenate([record.frame.index for record in records]))),
+        csv_bytes(_predictions(model, np.concatenate([each.frame.index for each in records]))),
         csv_bytes(model.scores),
         series_report(model, notes=[*data.notes, *notes]).html().encode(),
     )
     shared.write_output(arguments, dict(zip(_FILES, contents, strict=True)))
     shared.print_text(str(model))
+
+
+def _roles(
+    arguments: argparse.Namespace, data: shared.Data
+) -> tuple[str | None, list[str], list[str]]:
+    """The column of records, those of the clock, and the inputs."""
+    from jaxnet.models import timing
+
+    clock, record, first = list(data.others), None, data.x
+    if arguments.record is not None:
+        record = clock.pop(0)
+        first = first[data.others[record] == data.others[record].iloc[0]]
+    clocks = [name for name, cells in first.items() if timing.is_time(name, cells)]
+    if arguments.time is None and clocks:
+        dates = [name for name in clocks if first[name].dtype.kind == "M"]
+        hours = [name for name in clocks if name not in dates and first[name].between(0, 24).all()]
+        split = dates and first[dates[0]].duplicated().any()
+        clock = [dates[0], *hours[:1]] if split else (dates or clocks)[:1]
+    # As an input a clock would only fit a trend that cannot last, so it is one only if named.
+    return record, clock, [name for name in data.x if arguments.inputs or name not in clocks]
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -55,18 +55,17 @@ def run(arguments: argparse.Namespace) -> None:
     table = shared.open_table(arguments, arguments.data, **defaults)
     used = [column for column in model.encoding.columns if not column.note]
     inputs = _matched(model, table, arguments.inputs, "--inputs", [column.name for column in used])
-    outputs = _outputs(model, table, arguments.target, inputs)
-    time, record = (
-        _role(model, table, role, getattr(arguments, role)) for role in ("time", "record")
-    )
+    outputs = [] if arguments.given == 0 else _outputs(model, table, arguments.target, inputs)
+    clock = _role(model, table, "time", arguments.time and series.time_words(arguments.time))
+    labels = _role(model, table, "record", arguments.record and [arguments.record])
+    time, record = (names[0] if names else None for names in (clock, labels))
     kinds = predicting.input_kinds(used, inputs) | dict.fromkeys(outputs, "number")
-    labels = [name for name in (record, time) if name is not None]
-    frame = table.frame(list(dict.fromkeys([*labels, *inputs, *outputs])), kinds)
+    frame = table.frame(list(dict.fromkeys([*labels, *clock, *inputs, *outputs])), kinds)
     notes = frame.attrs.pop("notes")
     for name in inputs:
         if frame[name].isna().any():
             raise ValueError(f"input {name!r} has no value in row {frame[name].isna().idxmax()}")
-    records, more = series.records(frame, time, record)
+    records, more = series.records(frame, clock, record)
     notes += more
     if (step := model.about.get("step")) and abs(records[0].step / step - 1) > 0.2:
         raise ValueError(
@@ -124,13 +123,13 @@ def _outputs(model: "Model", table: "Table", words: Any, inputs: list[str]) -> l
         return []
 
 
-def _role(model: "Model", table: "Table", role: str, word: str | None) -> str | None:
-    """The column of times or records: the one named, or that of training if it is here too."""
-    if word is not None:
-        return None if word == "none" else table.name(word)
-    with contextlib.suppress(KeyError, ValueError):
-        return _matched(model, table, None, role, [model.about[role]])[0]
-    return None
+def _role(model: "Model", table: "Table", role: str, words: list[str] | None) -> list[str]:
+    """The columns of times or records: those named, or those of training if they are here too."""
+    if words is not None:
+        return list(map(table.name, words))
+    with contextlib.suppress(ValueError):
+        return _matched(model, table, None, role, list(model.about.get(role, ())))
+    return []
 
 
 def _run(
@@ -172,7 +171,7 @@ def _labels(
 
     from jaxnet.models import timing
 
-    rows = [[*each.frame.index, *[None] * ahead] for each in records]
+    rows: list[Any] = [[*each.frame.index, *[None] * ahead] for each in records]
     columns = [("row", np.concatenate(rows))]
     if record is not None:
         names = [each.frame[record].iloc[0] for each in records]
