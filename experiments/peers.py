@@ -2,7 +2,8 @@
 
 A peer is called with (sizes, x, y, setting) and returns `train(weights, epochs)`, which gives the
 mean squared error after each epoch: a step that lowers the error, with the failed trials before
-it, as jaxnet counts them. optimistix and nlls-gram count trials, so they may give fewer. Weights are laid out as in `plain`.
+it, as jaxnet counts them. optimistix and nlls-gram are asked for trials, so they may give fewer.
+Weights are laid out as in `plain`.
 """
 
 import contextlib

@@ -11,7 +11,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-
 TARGETS = {
     "yacht": 0.30,
     "energy": 0.34,
