@@ -1,6 +1,6 @@
 """`fit_narx` beside SysIdentPy and a PyTorch GRU on the cascaded tanks, and how its cost grows.
 
-Every job has a fresh process. Its time includes compiling, and leaves out imports. Both peers get
+Every job has a fresh process. Its time includes compiling, unless it says not. Both peers get
 help that jaxnet does not: the test record picks SysIdentPy's lags and degree, and stops the GRU as
 soon as it is within 5 % of its published error. Pass --quick to try the script.
 """
@@ -27,8 +27,10 @@ def tanks():
     return (series_accuracy.measured(f"cascaded-tanks-{n}") for n in ("estimation", "validation"))
 
 
-def narx(settings):
+def narx(settings, warm=False):
     (train, test), fit = tanks(), jaxnet.fit_narx
+    if warm:
+        fit(*train.T, **settings)
     seconds, model = common.timed(lambda: fit(*train.T, **settings))
     return seconds, rmse(jaxnet.forecast(model, test[:, 0], test[:GIVEN, 1]), test[:, 1])
 
@@ -90,6 +92,7 @@ def main():
     jobs = {
         "jaxnet, defaults": (narx, FIXED if QUICK else {}),
         "jaxnet, 4 lags and 4 units given": (narx, FIXED),
+        "the same, already compiled": (narx, FIXED, True),
         "SysIdentPy, best of a grid": (polynomial,),
         "PyTorch GRU": (gru,),
     }
@@ -100,9 +103,7 @@ def main():
     table["share_of_gru_time"] = table["seconds"] / table["seconds"].iloc[-1]
     common.write("speed_series", table, packages=("torch", "sysidentpy"), gru_goal=GRU_GOAL)
 
-    jobs = [
-        ("one shape and seed", rows, FIXED | {"seeds": 1}) for rows in (16_000, 64_000, 256_000)
-    ]
+    jobs = [("one shape and seed", rows, FIXED | {"seeds": 1}) for rows in (8_000, 32_000, 128_000)]
     jobs = jobs[:1] if QUICK else [*jobs, ("defaults", len(series_accuracy.silverbox()[0]), {})]
     growth = [
         (name, rows, *common.in_own_process(silverbox, rows, own)) for name, rows, own in jobs
