@@ -31,6 +31,7 @@ from .models.retrain import retrain as retrain
 from .models.series import forecast as forecast
 from .models.series import forecast_interval as forecast_interval
 from .models.series import free_run as free_run
+from .models.series import from_elman as from_elman
 from .models.uncertainty import interval as interval
 from .models.wrap import as_model as as_model
 from .problems import graduation as graduation

@@ -31,6 +31,7 @@ from jaxnet.trainers.lm import lm
 _FLOOR = 0.15  # added to each variance before whitening, which would otherwise magnify noise
 _FIRST_DECAY = 10.0  # times the ARX model's mean squared error
 _DECAY, _PERSISTENCE, _MOST_DECAY = 5.0, 1.7, 0.5  # see `_decay`
+_WORTH_OPTIMISING = 10_000  # errors; below this, compiling takes longer than training
 _TRAINER = lm(0.1, decrease=1 / 3, increase=4.0, max_damping=1e8, min_grad=1e-6)
 
 
@@ -175,7 +176,9 @@ def advance(
         )
         objective: Any = _Departure(runs.objective, origin, basis)
         task = Task(Penalised(objective, member.decay), _TRAINER, epochs)
-        jobs.append(runner.Job(task, theta, np.array([member.seed]), runs.objective.size(True)))
+        seed, work_size = np.array([member.seed]), runs.objective.size(True)
+        quick = work_size.errors < _WORTH_OPTIMISING
+        jobs.append(runner.Job(task, theta, seed, work_size, vmapped=False, quick=quick))
 
     trained = []
     for (member, runs), own, outcome in zip(work, places, runner.run(jobs), strict=True):

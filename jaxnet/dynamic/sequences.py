@@ -89,18 +89,8 @@ def elman(
 
     best, (objective, places) = outcome.best, _objective(net, inputs, lengths, targets, error)
     outputs = (lookup(output).apply(objective.outputs(w[None], places)) for w in best.weights)
-    return Ensemble(
-        net=net,
-        seeds=seeds,
-        params=unflatten(net, best.weights),
-        mse=np.array([np.mean((each[0] - targets)[~np.isnan(targets)] ** 2) for each in outputs]),
-        loss=best.loss,
-        validation_loss=best.validation_loss,
-        epochs=outcome.epochs,
-        best_epoch=best.epoch.astype(int),
-        stop=outcome.stop,
-        history=outcome.history,
-    )
+    mse = np.array([np.mean((each[0] - targets)[~np.isnan(targets)] ** 2) for each in outputs])
+    return Ensemble.of(net, seeds, unflatten(net, best.weights), mse, outcome)
 
 
 def unroll(ensemble: Ensemble, x: Sequence[ArrayLike]) -> list[np.ndarray]:
