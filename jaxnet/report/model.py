@@ -66,8 +66,9 @@ def model_report(
 
 def _add_scores(page: Page, model: Model, rows: HeldOut | None) -> None:
     page.heading("How good it is on rows it did not train on")
-    if not (scores := model.scores):
-        page.text("Unknown: this model did not come from jaxnet.fit, so it has no held-out scores.")
+    scores = model.scores
+    if all(row["split"] == "training" for row in scores):
+        page.text("Unknown: this model was not scored on held-out rows, as jaxnet.fit does.")
         return
     tested, folds = any(row["split"] == "test" for row in scores), model.about.get("folds", 1)
     for place, name in enumerate(model.decoding.names):

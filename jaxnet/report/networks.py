@@ -107,7 +107,17 @@ def _feature_names(model: Model) -> list[str]:
         column = model.encoding.columns[feature.column]
         level = f" = {column.levels[int(feature.origin)]}" if feature.kind == "level" else ""
         names.append(column.name + level + " known" * (feature.kind == "known"))
-    return names
+    if (memory := model.memory) is None:
+        return names
+    units = range(model.committee[0].net.sizes[memory.feedback_layer])
+    fed_back = model.decoding.names if memory.feedback_layer == -1 else [f"h{n + 1}" for n in units]
+    lagged = [(names, memory.input_lags), (fed_back, memory.feedback_lags)]
+    return [
+        f"{name}(t − {lag})" if lag else f"{name}(t)"
+        for sources, lags in lagged
+        for lag in lags
+        for name in sources
+    ]
 
 
 def boundary(

@@ -6,6 +6,7 @@ import io
 import math
 import numbers
 import os
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from html import escape
@@ -33,6 +34,7 @@ _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
     "svg.hashsalt": "jaxnet",  # the same plot gives the same bytes
 }
+_drawing = threading.Lock()  # matplotlib's style belongs to the whole process
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -139,7 +141,7 @@ def shown(value: Any) -> str:
 def _drawn(draw: Callable[[Axes], Any], inches: tuple[float, float]) -> str:
     """A plot as the address of an SVG image, whatever the user's own matplotlib style."""
     image = io.BytesIO()
-    with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+    with _drawing, matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(inches)
         draw(figure.add_subplot())
