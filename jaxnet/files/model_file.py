@@ -17,6 +17,7 @@ import numpy as np
 
 from jaxnet.core.network import Layer, Network, as_params
 from jaxnet.files.atomic import write_atomically
+from jaxnet.files.exports import FORMATS
 from jaxnet.models.columns import Column
 from jaxnet.models.encoding import Encoding, Feature
 from jaxnet.models.memory import Memory
@@ -57,7 +58,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
     The file holds no training rows, so `model.held_out` is left out.
     """
-    write_atomically({Path(path): to_bytes(model)})
+    content = to_bytes(model)
+    if Path(path).suffix.lower() in (".mat", *FORMATS):  # such as the file it was imported from
+        raise ValueError(f"{path} names another format: `save` writes .npz; see also `export`")
+    write_atomically({Path(path): content})
 
 
 def to_bytes(model: Model) -> bytes:
