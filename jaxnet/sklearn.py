@@ -107,7 +107,7 @@ class Classifier(ClassifierMixin, _Estimator):
             raise ValueError("y has labels that are blank, or differ only in surrounding spaces")
         self.model_ = jaxnet.fit(
             self._inputs(X, fitting=True),
-            labels,
+            y if hasattr(y, "iloc") and y.ndim == 1 else labels,  # with its name
             task="classification",
             weights=weights,
             groups=groups,

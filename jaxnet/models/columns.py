@@ -16,7 +16,9 @@ _IDENTIFIER = re.compile(
     r"(?i:(.*[\s_.-])?(id|index|idx)|row|no\.?|#|unnamed: \d+"
     r"|(row|sample|run|case)[\s_]?(no\.?|number)?)|.*[a-z]I[dD]"
 )
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ].*)?")
+_QUANTITY = re.compile(r"\W{0,3}\d+([.,]\d{3})*[.,]\d+\D{0,6}")  # 1,5 or $1,200 or <0.1 or 2.5 kg
+_FEW_LABELS = 10
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -36,6 +38,7 @@ class Column(NamedTuple):
 
 def split(table: Any, name: str = "x") -> tuple[list[str] | None, list[Any]]:
     """The names, if it has any, and the cells of each column of a DataFrame, dict or array."""
+    table = _by_column(table)
     if hasattr(table, "columns") or isinstance(table, Mapping):
         labels = list(table if isinstance(table, Mapping) else table.columns)
         names = [str(label).strip() for label in labels]
@@ -51,11 +54,24 @@ def split(table: Any, name: str = "x") -> tuple[list[str] | None, list[Any]]:
     if getattr(table, "ndim", 0) == 1 and hasattr(table, "name"):  # a pandas Series
         return (None if table.name is None else [str(table.name).strip()]), [table]
     array = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
+    if isinstance(table, str):
+        raise ValueError(f"{name} must hold the values themselves, not the name {table!r}")
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (rows, columns), not {array.shape}")
     if np.ma.isMaskedArray(table):
         array = np.where(np.ma.getmaskarray(table), np.nan, array)
     return None, [array] if array.ndim == 1 else list(array.T)
+
+
+def _by_column(table: Any) -> Any:
+    """An Arrow table, a record array or rows as dicts, as a dict of columns."""
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    if names := table.column_names if hasattr(type(table), "column_names") else fields:
+        return {name: np.asarray(table[name]) for name in names}
+    if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
+        names = dict.fromkeys(name for row in table for name in row)
+        return {name: [row.get(name) for row in table] for name in names}
+    return table
 
 
 def describe(table: Any) -> tuple[tuple[Column, ...], np.ndarray, bool]:
@@ -86,11 +102,13 @@ def read(columns: Sequence[Column], table: Any, named: bool) -> np.ndarray:
     return np.column_stack([to_codes(*pair) for pair in zip(columns, cells, strict=True)])
 
 
-def require_aligned(x: Any, y: Any) -> None:
+def require_aligned(x: Any, y: Any, name: str = "y") -> None:
     """Refuse pandas objects whose rows would be paired wrongly by position."""
     unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
     if unaligned and set(x.index) == set(y.index):
-        raise ValueError("x and y hold the same rows in different orders; use y.loc[x.index]")
+        raise ValueError(
+            f"x and {name} hold the same rows in different orders; use {name}.loc[x.index]"
+        )
 
 
 def position(names: Sequence[str], name: Any, what: str = "column") -> int:
@@ -169,7 +187,7 @@ def to_numbers(name: str, cells: Any) -> np.ndarray:
 
 
 def kind_of(cells: Any) -> Literal["number", "date", "category"]:
-    """What a column holds. Numbers with a few typos are still numbers, to be refused as such."""
+    """What a column holds. Numbers with typos or units are still numbers, to be refused as such."""
     if str(getattr(cells, "dtype", "")).lower().startswith("categor"):
         return "category"
     array = np.asarray(cells)
@@ -179,13 +197,12 @@ def kind_of(cells: Any) -> Literal["number", "date", "category"]:
         return "date" if array.dtype.kind == "M" else "number"
     index, texts = factorise(cells)
     known = index[index >= 0]
-    if (
-        not len(known)
-        or np.array([_number(text) is not None for text in texts])[known].mean() > 0.5
-    ):
+    if not len(known) or np.array([_number(t) is not None for t in texts])[known].mean() > 0.5:
+        return "number"
+    if sum(bool(_QUANTITY.fullmatch(text)) for text in texts) > max(_FEW_LABELS, len(texts) / 2):
         return "number"
     first = array[np.argmax(index >= 0)]
-    dated = isinstance(first, datetime.date) or all(map(_ISO_DATE.fullmatch, texts))
+    dated = isinstance(first, datetime.date) or all(map(_DATE.fullmatch, texts))
     return "date" if dated else "category"
 
 

@@ -21,6 +21,7 @@ def predict(model: Model, x: Any) -> np.ndarray:
     x is a DataFrame or a dict of columns, matched by name, or an array with the training
     table's columns in order. A classifier returns the most probable labels.
     """
+    require_static(model)
     decoding = model.decoding
     if decoding.classes is not None:
         values = decoding.classes[probabilities(model, x).argmax(axis=1)][:, None]
@@ -31,6 +32,7 @@ def predict(model: Model, x: Any) -> np.ndarray:
 
 def probabilities(model: Model, x: Any) -> np.ndarray:
     """Return (rows, classes), with the classes in the order of `model.decoding.classes`."""
+    require_static(model)
     if model.decoding.classes is None:
         raise ValueError(
             "this model predicts numbers, not classes; "
@@ -41,11 +43,15 @@ def probabilities(model: Model, x: Any) -> np.ndarray:
 
 def out_of_range(model: Model, x: Any) -> np.ndarray:
     """Flag each row that has an input outside its training range, or a gap where none was seen."""
-    codes, flags = columns.read(model.encoding.columns, x, model.encoding.named), False
-    for column, cells in zip(model.encoding.columns, codes.T, strict=True):
-        strange_gap = np.isnan(cells) & (not column.gaps and not column.note)
-        flags = flags | (cells < column.low) | (cells > column.high) | strange_gap
-    return np.asarray(flags)
+    _require_model(model)
+    codes = columns.read(model.encoding.columns, x, model.encoding.named)
+    low, high = np.transpose([(column.low, column.high) for column in model.encoding.columns])
+    return np.any((codes < low) | (codes > high) | strange_gaps(model, codes), axis=1)
+
+
+def strange_gaps(model: Model, codes: np.ndarray) -> np.ndarray:
+    """Which cells are gaps in a column that the model uses, and that had none in training."""
+    return np.isnan(codes) & [not (c.gaps or c.note) for c in model.encoding.columns]
 
 
 def function(model: Model) -> Callable[[Any], jax.Array]:
@@ -111,12 +117,16 @@ def all_classes(outputs: Any) -> Any:
     return xp.concatenate([1 - outputs, outputs], axis=-1) if outputs.shape[-1] == 1 else outputs
 
 
-def require_static(model: Model) -> None:
+def _require_model(model: Model) -> None:
     if not isinstance(model, Model):
         raise TypeError(
             f"expected a model from `fit` or `load`, not {type(model).__name__}; "
             f"for an ensemble use `simulate`, or `as_model`"
         )
+
+
+def require_static(model: Model) -> None:
+    _require_model(model)
     if model.memory is not None:
         raise ValueError(
             "this is a series model, whose outputs depend on the past; "

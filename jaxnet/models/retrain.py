@@ -8,7 +8,7 @@ import numpy as np
 from jaxnet.core import checks
 from jaxnet.core.network import Network
 from jaxnet.engine.train import train
-from jaxnet.models import columns, predict, scores
+from jaxnet.models import columns, predict, scores, testing
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding, Model
 from jaxnet.trainers.base import Stop
@@ -28,8 +28,9 @@ def retrain(
 ) -> Model:
     """Return the model with each of its networks trained further on these rows.
 
-    The networks' shapes and shares stay, and so does the scaling of inputs and outputs. Held-out
-    scores and intervals described the old weights, so the new model has none.
+    The networks' shapes and shares stay, and so does the scaling of inputs and outputs. Every
+    weight is trained, pruned ones too. Held-out scores and intervals described the old weights, so
+    the new model has none.
 
     Args:
         model: From `load` or `fit`, without memory.
@@ -44,6 +45,7 @@ def retrain(
     if any(transfer in _STEPS for each in model.committee for transfer in each.net.transfers):
         raise ValueError("threshold units have no slope to train by; fit the data again instead")
     codes, targets, usable = _rows(model, x, y)
+    columns.require_aligned(x, weights, "weights")
     weights = checks.as_weights("weights", weights, len(usable))[usable]
     decoding = _admitting(model.decoding, targets)
 
@@ -95,7 +97,8 @@ def retrain(
 
 def _rows(model: Model, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The codes and targets of the rows that can be trained on, and which rows those are."""
-    codes, targets = predict.read(model, x), _targets(model.decoding, y)
+    codes = predict.read(model, x)
+    targets = testing.measured(model.decoding, y)[:, -len(model.decoding.scale) :]
     if len(codes) != len(targets):
         raise ValueError(f"x has {len(codes)} rows but y has {len(targets)}")
     columns.require_aligned(x, y)
@@ -103,25 +106,6 @@ def _rows(model: Model, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     if not usable.any():
         raise ValueError("no row has both a target and all the inputs that the model needs")
     return codes[usable], targets[usable], usable
-
-
-def _targets(decoding: Decoding, y: Any) -> np.ndarray:
-    """y as (rows, outputs); labels become the probabilities that a classifier should give."""
-    given, cells = columns.split(y, "y")
-    if len(cells) != len(decoding.names):
-        raise ValueError(
-            f"y has {len(cells)} columns, but the model has {len(decoding.names)}; rows are samples"
-        )
-    if given is not None and set(given) == set(decoding.names):
-        cells = [cells[given.index(name)] for name in decoding.names]
-    if decoding.classes is None:
-        return np.column_stack(list(map(columns.to_numbers, decoding.names, cells)))
-    labels = tuple(map(columns.as_text, decoding.classes))
-    index = columns.to_codes(columns.Column(decoding.names[0], "category", labels), cells[0])[
-        :, None
-    ]
-    one_hot = np.where(np.isnan(index), np.nan, index == np.arange(len(labels))[None])
-    return one_hot[:, -len(decoding.scale) :]
 
 
 def _loss(net: Network, targets: np.ndarray) -> str:

@@ -33,7 +33,9 @@ def describe(
     names = names or (["y"] if len(cells) == 1 else [f"y{n + 1}" for n in range(len(cells))])
     vector = np.ndim(y) == 1
 
-    if task == "classification" or (task is None and len(cells) == 1 and _holds_classes(cells[0])):
+    if task == "classification" or (
+        task is None and len(cells) == 1 and _holds_classes(names[0], cells[0])
+    ):
         if len(cells) > 1 or bounds is not None:
             raise ValueError("a classifier takes one column of labels, and no bounds")
         labels, values = _classes(names[0], cells[0])
@@ -63,18 +65,21 @@ def scaled(decoding: Decoding, values: np.ndarray) -> Decoding:
     return decoding._replace(centre=centre, scale=scale, low=low, high=high)
 
 
-def _holds_classes(cells: Any) -> bool:
-    """Text, a yes-or-no column, or whole numbers from 0 that are each about as common."""
+def _holds_classes(name: str, cells: Any) -> bool:
+    """Text, a yes-or-no column, or whole numbers from 0 or 1 that are each about as common."""
     kind = columns.kind_of(cells)
     if kind != "number":
         return kind == "category"
-    values = columns.to_numbers("y", cells)
+    values = columns.to_numbers(name, cells)
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    stored = np.asarray(cells).dtype.kind
+    if np.asarray(cells).dtype.kind == "b" or levels.tolist() in ([0, 1], [-1, 1]):
+        return True
+    if not 2 <= len(levels) <= 20 or np.any(levels % 1) or np.abs(levels).max() > 2**53:
+        return False
     if len(levels) == 2:
-        return levels.tolist() in ([0, 1], [-1, 1]) or (stored != "f" and counts.sum() > 4)
-    coded = 2 < len(levels) <= 20 and np.array_equal(levels, np.arange(len(levels)))
-    return stored == "b" or bool(coded and counts.min() >= max(5, counts.max() / 2))
+        return bool(counts.sum() > 4)
+    coded = levels[0] in (0, 1) and np.all(np.diff(levels) == 1)
+    return bool(coded and counts.min() >= max(5, counts.max() / 2))
 
 
 def _classes(name: str, cells: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,8 @@ _LEVEL = 0.9
 def read(sample: Sample, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The codes and targets of test rows. It refuses a level or class that the sample lacks."""
     codes = columns.read(sample.layout.columns, x, sample.layout.named)
-    values = _measured(sample.decoding, y)
+    values = measured(sample.decoding, y)
+    columns.require_aligned(x, y)
     if len(codes) != len(values):
         raise ValueError(f"the test has {len(codes)} rows of inputs but {len(values)} of targets")
     if np.isnan(values).all():
@@ -25,15 +26,15 @@ def read(sample: Sample, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def tested(model: Model, sample: Sample, x: Any, y: Any) -> HeldOut:
     """Predict the test rows that have a target, by the model and by the sample's baselines."""
-    codes, measured = read(sample, x, y)
-    rows = np.flatnonzero(~np.isnan(measured).all(axis=1))
+    codes, truth = read(sample, x, y)
+    rows = np.flatnonzero(~np.isnan(truth).all(axis=1))
     codes = codes[rows]
     predicted = predict.evaluate(model, codes)
     low, high = uncertainty.bounds(model, codes, _LEVEL) if model.uncertainty else (None, None)
     return HeldOut(
         rows,
         np.full(len(rows), None),
-        measured[rows],
+        truth[rows],
         predict.all_classes(predicted) if sample.classes else predicted,
         _baselines(model, sample, codes),
         low,
@@ -45,8 +46,8 @@ def all_scores(model: Model, sample: Sample, test: HeldOut | None = None) -> Tab
     """`model.scores`, with the baselines on the training rows too, and everything on test rows."""
     trained = _trained_on(model, sample)
     values = sample.values[trained]
-    measured = predict.all_classes(values) if sample.classes else values
-    added = [("training", measured, _baselines(model, sample, sample.codes[trained]))]
+    truth = predict.all_classes(values) if sample.classes else values
+    added = [("training", truth, _baselines(model, sample, sample.codes[trained]))]
     if test is not None:
         added.append(("test", test.measured, {"jaxnet": test.predicted, **test.baselines}))
     names, rows = model.decoding.names, list(model.scores)
@@ -73,11 +74,15 @@ def _baselines(model: Model, sample: Sample, codes: np.ndarray) -> dict[str, np.
     return {k: v if sample.classes else plain.decoding.apply(v) for k, v in fitted.items()}
 
 
-def _measured(decoding: Decoding, y: Any) -> np.ndarray:
-    """Targets as `HeldOut` has them."""
-    _, cells = columns.split(y, "y")
+def measured(decoding: Decoding, y: Any) -> np.ndarray:
+    """Targets as `HeldOut` has them, matched by name if y has the model's names."""
+    given, cells = columns.split(y, "y")
     if len(cells) != len(decoding.names):
-        raise ValueError(f"the test has {len(cells)} targets, but the model {len(decoding.names)}")
+        raise ValueError(
+            f"y has {len(cells)} columns, but the model has {len(decoding.names)}; rows are samples"
+        )
+    if given is not None and set(given) == set(decoding.names):
+        cells = [cells[given.index(name)] for name in decoding.names]
     if decoding.classes is None:
         return np.column_stack(list(map(columns.to_numbers, decoding.names, cells)))
     levels = tuple(map(columns.as_text, decoding.classes))

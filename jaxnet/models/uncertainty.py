@@ -31,6 +31,8 @@ _MOST_WEIGHTS = 1000  # in a posterior, whose factor then takes 2 MB of a model 
 _CHUNK = 512
 _LEAST_DECAY = 0.01  # stands in for the prior of a trainer that has none
 _LARGEST_EXPONENT = 5.0
+_FEWEST_TO_NARROW = 9
+_FILLS = 32  # values tried in a gap
 _DEGREES = (2.5, 3, 4, 5, 7, 10, 20, 100)
 
 
@@ -38,7 +40,8 @@ def interval(model: Model, x: Any, level: float = USUAL_LEVEL) -> tuple[np.ndarr
     """Return (low, high), each shaped like `predict`'s result.
 
     A new measurement falls between them with probability `level`, if its row is like the
-    training rows. The interval includes the noise, and widens away from the data.
+    training rows. The interval includes the noise, and widens away from the data
+    and where an input is missing.
     """
     low, high = bounds(model, predict.read(model, x), level)
     return (low[:, 0], high[:, 0]) if model.decoding.vector else (low, high)
@@ -62,10 +65,32 @@ def distribution(model: Model, codes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     def on_chunk(codes: np.ndarray) -> np.ndarray:
         features = model.encoding.apply(codes)
         mean, variance = moments(model.committee, known, features)
-        return np.stack([mean, scale_of(known, features, mean, variance)], axis=1)
+        scale = scale_of(known, features, mean, variance)
+        return np.stack([mean, np.hypot(scale, _spread_in_gaps(model, codes, mean))], axis=1)
 
     both = predict.in_chunks(on_chunk, codes)
     return both[:, 0], both[:, 1], known.degrees
+
+
+def _spread_in_gaps(model: Model, codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """How far the output could lie from `mean`, on rows with a gap where training had none.
+
+    No held-out error had such a gap, so it is tried at values all over its column's range.
+    """
+    gaps, spread = predict.strange_gaps(model, codes), np.zeros_like(mean)
+    if not (rows := gaps.any(axis=1)).any():
+        return spread
+    rng, fills = np.random.default_rng(0), np.full((_FILLS, codes.shape[1]), np.nan)
+    for place, column in enumerate(model.encoding.columns):
+        shares = (rng.permutation(_FILLS) + 0.5) / _FILLS
+        if column.levels or column.binary:
+            fills[:, place] = np.floor(column.low + shares * (column.high - column.low + 1))
+        elif not column.note:
+            fills[:, place] = column.low + shares * (column.high - column.low)
+    for fill in fills:
+        features = model.encoding.apply(np.where(gaps[rows], fill, codes[rows]))
+        spread[rows] += (predict.mean_output(model.committee, features) - mean[rows]) ** 2
+    return np.sqrt(spread / _FILLS)
 
 
 def moments(
@@ -109,6 +134,10 @@ def from_training(members: Members, decay: Any, part: Part, noise: np.ndarray) -
             rows = (np.sqrt(emphasis[at : at + _CHUNK, :, None]) * slopes).reshape(-1, net.size)
             gram += rows.T @ rows
         prior = decay[weight_groups(net)] if np.ndim(decay) else np.full(net.size, _LEAST_DECAY)
+        if net.size >= emphasis.sum():
+            # A network that can pass through every row may learn no decay at all, which would
+            # leave its weights unbounded. They vary by about 1.
+            prior = np.maximum(prior, np.mean(noise * part.precision))
         prior = prior + 1e-14 * np.trace(gram)  # or rounding could defeat the factorisation
         lower = scipy.linalg.cholesky(gram + np.diag(prior), lower=True)
         factor = scipy.linalg.solve_triangular(lower, np.eye(net.size), lower=True)
@@ -162,7 +191,9 @@ def _student(scores: np.ndarray) -> tuple[float, float]:
     # A scale that few rows decided is itself uncertain, which makes the tails heavier.
     degrees = 1 / (1 / max(fits)[1] + 1 / len(scores))
     reach = np.quantile(np.sqrt(squares), USUAL_LEVEL, method="weibull")  # allows for few rows
-    return reach / scipy.special.stdtrit(degrees, (1 + USUAL_LEVEL) / 2), degrees
+    stretch = reach / scipy.special.stdtrit(degrees, (1 + USUAL_LEVEL) / 2)
+    # Even the largest of very few errors falls short of that share, so they may only widen.
+    return max(stretch, 1.0) if len(scores) < _FEWEST_TO_NARROW else stretch, degrees
 
 
 def log_density(errors: np.ndarray, scale: Any, degrees: Any) -> np.ndarray:

@@ -24,6 +24,8 @@ def as_model(
         inputs: Names for the input columns. Without them, columns are matched by position.
         outputs: Names for the outputs.
     """
+    if not isinstance(ensemble, Ensemble):
+        raise TypeError(f"expected an ensemble, as from `train`, not {type(ensemble).__name__}")
     net = ensemble.net
     if not isinstance(net, Network):
         raise TypeError("only networks can become a model, not a custom model's functions")

@@ -13,6 +13,8 @@ from jaxnet.models.sample import Sample
 from jaxnet.sweeps.identity import digest
 from jaxnet.sweeps.settings import SPLITS, Settings
 
+_MOST_DECADES = 60  # the summary squares the squared errors again
+
 Examples = tuple[np.ndarray, np.ndarray]
 
 
@@ -31,6 +33,7 @@ class Data:
     @classmethod
     def of(cls, x: Any, y: Any, groups: Any, test: Any, settings: Settings) -> Self:
         sample = Sample.of(x, y, None, settings.task, None)
+        columns.require_aligned(x, groups, "groups")
         divider = sample.divider(groups, settings.ordered)
         place = divider.split(settings.split, settings.split_seed)
         given = {
@@ -38,6 +41,11 @@ class Data:
             for each in np.unique(place)
         }
         encoding, decoding, *_ = sample.part(place == 0, place, warp=False)
+        if np.any(np.abs(np.log10(decoding.scale)) > _MOST_DECADES):
+            raise ValueError(
+                f"a sweep reports squared errors, so a target's spread must be between "
+                f"1e-{_MOST_DECADES} and 1e{_MOST_DECADES}; give it in other units"
+            )
         if not settings.scale:
             plain = tuple(f._replace(centre=0.0, scale=1.0) for f in encoding.features)
             encoding, decoding = dataclasses.replace(encoding, features=plain), sample.decoding
