@@ -186,6 +186,8 @@ def test_a_gap_in_an_input_ends_a_record_and_a_date_is_no_input():
         (None, NOISE[:, 1], {"feedback_lags": 0}, "a single series needs"),
         (NOISE[:, 0], None, {}, "fit_narx\\(None, y\\)"),
         (None, pd.Series(NOISE[:, 0], pd.date_range("2024", periods=600)[::-1]), {}, "time order"),
+        (pd.Series(NOISE[:, 0]), pd.Series(NOISE[:, 1])[::-1], {}, "different orders"),
+        (NOISE[:, 0], np.append(NOISE[1:, 1], 999999), {}, "999999 at row 599"),
     ],
 )
 def test_bad_input_is_named(u, y, settings, message):

@@ -3,6 +3,7 @@
 Every release must open these files. Never write them again; a new format adds its own.
 """
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -62,6 +63,15 @@ def test_every_kind_of_model_prints_exports_and_is_drawn(kind, tmp_path):
     assert model.decoding.names[0] in repr(model)
     assert model.decoding.names[0] in (tmp_path / "model.md").read_text("utf-8")
     assert len(labels) == model.committee[0].net.sizes[0]
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_a_forecasts_interval_scales_with_its_unit(unit):
+    model, recorded = jaxnet.load(STORED / "narx.npz"), RECORDED["narx"]
+    centre, scale = unit * model.decoding.centre, unit * model.decoding.scale
+    model = dataclasses.replace(model, decoding=model.decoding._replace(centre=centre, scale=scale))
+    ends = jaxnet.forecast_interval(model, recorded["x"], [0.1 * unit, -0.2 * unit])
+    np.testing.assert_allclose(np.divide(ends, unit), recorded["answers"]["interval"])
 
 
 @pytest.mark.parametrize("kind", ["retrained", "imported", "elman"])

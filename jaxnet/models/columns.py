@@ -102,12 +102,13 @@ def read(columns: Sequence[Column], table: Any, named: bool) -> np.ndarray:
     return np.column_stack([to_codes(*pair) for pair in zip(columns, cells, strict=True)])
 
 
-def require_aligned(x: Any, y: Any, name: str = "y") -> None:
+def require_aligned(x: Any, y: Any, name: str = "y", beside: str = "x") -> None:
     """Refuse pandas objects whose rows would be paired wrongly by position."""
     unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
     if unaligned and set(x.index) == set(y.index):
         raise ValueError(
-            f"x and {name} hold the same rows in different orders; use {name}.loc[x.index]"
+            f"{beside} and {name} hold the same rows in different orders; "
+            f"use {name}.loc[{beside}.index]"
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxnet.dynamic.runs import Series, since
-from jaxnet.models import columns, encoding, targets
+from jaxnet.models import columns, encoding, extremes, targets
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
 
@@ -30,6 +30,8 @@ def read(u: Any, y: Any, bounds: Any) -> Records:
     joined, lengths = _joined(outputs, "y")
     vector = np.ndim(outputs[0]) == 1
     decoding, values = targets.describe(joined, "regression", bounds)
+    for name, cells in zip(decoding.names, values.T, strict=True):  # an input may be an impulse
+        extremes.require_tame(name, cells, np.arange(len(cells)))
     first = np.isin(np.arange(len(values)), np.cumsum([0, *lengths]))
 
     learnt, x, notes = Encoding((), ()), np.zeros((len(values), 0)), []
@@ -109,6 +111,8 @@ def _inputs(
     """The encoding of the inputs, and their features with NaN for a gap."""
     if len(inputs) != len(outputs):
         raise ValueError(f"u has {len(inputs)} records but y has {len(outputs)}")
+    for pair in zip(inputs, outputs, strict=True):
+        columns.require_aligned(*pair, beside="u")
     joined, own = _joined(inputs, "u")
     for number, (rows, expected) in enumerate(zip(own, lengths, strict=True)):
         if rows != expected:

@@ -91,8 +91,8 @@ def band(model: Model, run: FreeRun, level: float) -> tuple[np.ndarray, np.ndarr
         raise ValueError("this model has no held-out errors to base an interval on")
     known = ~np.isnan(run.measured)
     steps = np.clip(since(known), 1, len(memory.variance))
-    variance = np.take_along_axis(memory.variance, steps - 1, 0) * decoding.scale**2 + run.spread**2
-    half = scipy.special.stdtrit(memory.degrees, (1 + level) / 2) * np.sqrt(variance)
+    error = np.sqrt(np.take_along_axis(memory.variance, steps - 1, 0)) * decoding.scale
+    half = scipy.special.stdtrit(memory.degrees, (1 + level) / 2) * np.hypot(error, run.spread)
     low, high = (
         np.clip(run.predicted + side * half, decoding.low, decoding.high) for side in (-1, 1)
     )

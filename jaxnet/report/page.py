@@ -16,13 +16,14 @@ from typing import Any, Literal
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from jaxnet.files.atomic import write_atomically
 from jaxnet.report.drawing import BLUE, GREY, ORANGE
 
 _INCHES = {"small": (3.7, 2.8), "half": (4.6, 3.5), "wide": (9.0, 3.4)}
 _STYLE = {
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": cycler(
         color=[BLUE, ORANGE, "#2e8b57", "#b0408f", "#c23b3b", "#17a2b0", "#8c6d31", GREY]
     ),
     "axes.edgecolor": GREY,
