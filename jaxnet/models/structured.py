@@ -41,6 +41,8 @@ def train_members(
     Each seed holds out one of the `folds` from its training, and those rows choose its size.
     `hidden` is the most units to grow, or the layers to prune.
     """
+    if len(x) < 2:
+        raise ValueError(f"to {structure}, each fold must leave two rows; give more rows or folds")
     shape = candidates.Shape(len(x), x.shape[1], y.shape[1], classes)
     # Rows of no weight round the length up, so that a table's folds share compiled code.
     padding = (0, -len(x) % 128)
