@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import jaxnet
 
-DRAWS = 3
+DRAWS = 5
 TEST_ROWS = 2000
 
 
@@ -32,6 +32,7 @@ def tables(rng):
         "pure noise": (300, x, noise),
         "one input": (60, x[:, :1], np.sin(2 * x[:, 0]) + 0.2 * noise),
         "100 collinear inputs": (150, factors, line + 0.5 * noise),
+        "skewed inputs": (300, np.exp(x), np.exp(x) @ [1, -0.7, 0.5, 0.3, 0] + 0.5 * noise),
         "outliers": (300, x, line + curve + wild),
         "uneven noise": (300, x, curve + 0.3 * np.exp(0.7 * x[:, 0]) * noise),
     }

@@ -155,6 +155,12 @@ def test_units_do_not_matter(scale):
     assert np.isfinite(jaxnet.interval(scaled, NEW * scale)).all()
 
 
+def test_a_long_tail_is_drawn_in_only_where_that_helps():
+    x = np.exp(3 * X)
+    model = quick(x, x.a + 5 * np.log(x.b) + Y - truth(X), hidden=0)
+    assert [feature.kind for feature in model.encoding.features[:2]] == ["value", "asinh"]
+
+
 def test_several_outputs_with_gaps_and_bounds():
     y = pd.DataFrame({"yield": Y.where(X.index % 4 > 0), "loss": np.maximum(X.a, 0)})
     predicted = jaxnet.predict(quick(X, y, hidden=6), 1.1 * NEW)
@@ -206,7 +212,7 @@ def test_groups_and_repeats_share_a_fold(seed):
 
 def test_stacking_weighs_independent_errors_by_their_precision():
     errors = np.random.default_rng(0).normal(size=(2, 4000, 1)) * [[[1]], [[2]]]
-    shares = committee.stack(errors, 0 * errors, np.ones((4000, 1)))
+    shares = committee.stack(errors, 0 * errors, np.ones((4000, 1)), np.zeros(2))
     np.testing.assert_allclose(shares, [0.8, 0.2], atol=0.02)
 
 

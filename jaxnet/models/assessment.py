@@ -70,9 +70,17 @@ def out_of_fold(sample: Sample, folds: Sequence[Fold]) -> HeldOut:
 
 
 def with_intervals(
-    sample: Sample, folds: Sequence[Fold], held_out: HeldOut, part: Part, shares: committee.Shares
+    sample: Sample,
+    folds: Sequence[Fold],
+    held_out: HeldOut,
+    part: Part,
+    shares: committee.Shares,
+    gain: np.ndarray,
 ) -> tuple[HeldOut, Uncertainty]:
-    """The folds' intervals, and the final committee's uncertainty, corrected by their errors."""
+    """The folds' intervals, and the final committee's uncertainty, corrected by their errors.
+
+    `gain` shrinks only the noise term, since the spread between members adapts by itself.
+    """
     # Training errors vary too much between networks to tell the noise, so all share one estimate.
     squares = ((held_out.measured - held_out.predicted) / part.decoding.scale) ** 2
     known_rows = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
@@ -86,7 +94,8 @@ def with_intervals(
         own = uncertainty.from_training(members[0], fold.shares[0][0].decay, fold.part, noise)
         mean, variance = uncertainty.moments(members, own, features)
         clues.append((features, mean, variance, fold.part.standardise(sample.values[fold.held])))
-    known = uncertainty.from_training(committee.gather(shares)[0], shares[0][0].decay, part, noise)
+    first, decay = committee.gather(shares)[0], shares[0][0].decay
+    known = uncertainty.from_training(first, decay, part, gain * noise)
     known = uncertainty.calibrate(known, *map(np.vstack, zip(*clues, strict=True)))
 
     quantile, ends = scipy.special.stdtrit(known.degrees, (1 + uncertainty.USUAL_LEVEL) / 2), []

@@ -18,6 +18,8 @@ from jaxnet.trainers.scg import scg
 _OVERHEAD = 3e6  # an epoch's fixed cost
 _HEAVIEST_EPOCH = 3e10  # past this, so many weights make curvature too dear
 _FIRST_STAGE = 0.6  # of the budget
+SHORT_RUN = 30  # epochs, after which networks on scarce, noisy rows mostly learn the noise
+_PRECISE = 0.005  # a training loss, on standardised targets, that shows there is little noise
 _MANY_FEATURES = 30
 _WIDE_UNITS, _WIDE_EPOCHS, _WIDE_DECAY = 48, 100, 0.2
 _SLOW_EPOCHS = 1000  # for a first-order trainer
@@ -36,6 +38,10 @@ class Shape(NamedTuple):
         """The work for a default fit: it grows with the rows, then much more slowly."""
         return 4e8 * min(self.rows, 4500) * max(self.rows / 10_000, 1) ** 0.5
 
+    def scarce_for(self, net: Network) -> bool:
+        """Whether the network has weights enough to learn much of these rows' noise."""
+        return 7 * net.size > self.rows * self.outputs
+
 
 class Candidate(NamedTuple):
     """A shape of network, and how to train it."""
@@ -46,6 +52,7 @@ class Candidate(NamedTuple):
     seeds: np.ndarray
     fixed: bool = False  # the user chose the epochs or the seeds
     decay: float = 0.0  # a fixed weight decay, for a network too wide for `br`
+    scarce: bool = False  # it has few rows for its weights, and its epochs are ours to cut
 
     @property
     def by_evidence(self) -> bool:
@@ -55,6 +62,10 @@ class Candidate(NamedTuple):
     def regularised(self) -> bool:
         """Whether it guards against overfitting with no validation rows."""
         return self.by_evidence or self.decay > 0
+
+    def overfits(self, losses: Sequence[float]) -> bool:
+        """Whether, with these training losses, many short runs beat a few long ones."""
+        return self.scarce and np.median(losses) > _PRECISE
 
 
 def plan(
@@ -91,7 +102,13 @@ def plan(
         Candidate(net, own, epochs or (length if _is_quick(own) else _SLOW_EPOCHS), seeds, fixed)
         for net, own in zip(nets, trainers, strict=True)
     ]
-    if hidden is None and trainer is None and not single and (wide := _wide(shape)):
+    if hidden is not None or trainer is not None or single:
+        return candidates
+    if not fixed and not shape.classes:
+        candidates = [
+            c._replace(scarce=c.by_evidence and shape.scarce_for(c.net)) for c in candidates
+        ]
+    if wide := _wide(shape):
         candidates.append(Candidate(wide, scg(), epochs or _WIDE_EPOCHS, seeds, True, _WIDE_DECAY))
     return candidates
 
@@ -108,15 +125,20 @@ def _is_quick(trainer: Trainer) -> bool:
     return getattr(trainer, "second_order", False)
 
 
-def continued(candidate: Candidate, shape: Shape, share: float) -> Candidate:
-    """The candidate for the second stage, where its share of the mixture buys seeds and epochs."""
+def continued(
+    candidate: Candidate, shape: Shape, share: float, losses: Sequence[float]
+) -> list[Candidate]:
+    """The second stage, where a share of the mixture buys more epochs, or else fresh seeds."""
     if candidate.fixed:
-        return candidate
+        return [candidate]
     linear = len(candidate.net.sizes) == 2  # it has one minimum
     seeds = candidate.seeds[: 1 if linear else math.ceil(2 * share * len(candidate.seeds))]
+    if candidate.overfits(losses) and not linear:
+        fresh = candidate._replace(epochs=SHORT_RUN, seeds=seeds + len(candidate.seeds))
+        return [candidate._replace(epochs=SHORT_RUN // 3, seeds=seeds), fresh]
     work = epoch_work(candidate.net, shape.rows) * len(seeds)
     epochs = int(np.clip((1 - _FIRST_STAGE) * share * shape.budget / work, 15, 100))
-    return candidate._replace(epochs=epochs, seeds=seeds)
+    return [candidate._replace(epochs=epochs, seeds=seeds)]
 
 
 def _default_trainer(net: Network, shape: Shape, single: bool) -> Trainer:

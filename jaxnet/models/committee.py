@@ -1,5 +1,6 @@
 """Choosing among trained networks, and weighting them."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,12 +8,15 @@ import scipy.optimize
 
 from jaxnet.core.network import Network, unflatten
 from jaxnet.models.model import Members
+from jaxnet.models.predict import in_chunks, mean_output
+from jaxnet.models.sample import Part
 from jaxnet.models.training import Trained
 
 _USUAL = 1.2  # times the median estimate; up to this, networks count equally
 _SHARPNESS = 4  # a network with twice the usual estimate gets a sixteenth of a share
 _LEAST_SHARE = 0.05  # a candidate below this is not worth its time in `predict`
 _RESAMPLES = 30
+_DOUBTED_ROWS = 20  # on this many rows, a network's squared error counts double
 
 Shares = list[tuple[Trained, float]]
 
@@ -51,19 +55,31 @@ def gather(shares: Shares) -> tuple[Members, ...]:
     )
 
 
-def stack(errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+def training_error(shares: Shares, part: Part) -> np.ndarray:
+    """The committee's mean squared error on each output, over the rows it was trained on."""
+    outputs = in_chunks(functools.partial(mean_output, gather(shares)), part.x)
+    known = np.maximum(np.sum(~np.isnan(part.y), axis=0), 1)
+    return np.nansum((outputs - part.y) ** 2, axis=0) / known + 1e-30
+
+
+def stack(
+    errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray, flexible: np.ndarray
+) -> np.ndarray:
     """The mixture of candidates with the least held-out squared error (Breiman 1996).
 
     `errors` is (candidates, rows, outputs), and `removable` the part of their squares that more
     members will average away. The mixture is averaged over reweightings of the rows, so that a
-    few rows cannot decide it.
+    few rows cannot decide it. On few rows a `flexible` candidate can win by luck, so it must win
+    by a margin.
     """
+    doubt = flexible * _DOUBTED_ROWS / np.count_nonzero(emphasis.any(axis=1))
     rng, shares = np.random.default_rng(0), np.zeros(len(errors))
     for _ in range(_RESAMPLES):
         weights = emphasis * rng.exponential(size=(len(emphasis), 1))
         products = np.tensordot(errors * weights, errors, ([1, 2], [1, 2]))
         own = products.diagonal()
         products = products - np.diag(np.minimum(np.tensordot(removable, weights, 2), own / 2))
+        products += np.diag(doubt * own)
         values, vectors = np.linalg.eigh(products / (own.min() + 1e-30))
         # Least squares with a row that asks for a sum of 1 gives a multiple of the best mixture.
         design = np.vstack([(vectors * np.sqrt(values.clip(1e-3))).T, np.ones(len(errors))])

@@ -12,6 +12,7 @@ from jaxnet.models.columns import Column
 
 _MOST_LEVELS = 64  # rarer levels than these share the effect of "any other"
 _SKEWED = 1.0  # a column more skewed than this has its long tail drawn in
+_MOST_WARPED, _ROWS_TO_JUDGE = 200, 5000  # features, and rows: these bound the cost of warping
 _PERIODS = (1.0, 7.0, 365.2425)  # days
 
 
@@ -119,6 +120,30 @@ def learn(layout: Encoding, codes: np.ndarray, *, warp: bool = False) -> Encodin
     return dataclasses.replace(layout, features=tuple(features))
 
 
+def learn_with_warps(layout: Encoding, codes: np.ndarray, y: np.ndarray) -> Encoding:
+    """`learn`, drawing in each long tail unless that clearly spoils a straight line to y."""
+    plain = learn(layout, codes)
+    if len(layout.features) > _MOST_WARPED:
+        return plain
+    warped, count = learn(layout, codes, warp=True), len(layout.features)
+    some = slice(None, None, len(codes) // _ROWS_TO_JUDGE + 1)
+    both, y = np.hstack([warped.apply(codes[some]), plain.apply(codes[some])]), y[some]
+    y = np.nan_to_num(y - np.nansum(y, axis=0) / np.maximum(np.sum(~np.isnan(y), axis=0), 1))
+    gram, moments = both.T @ both + 0.1 * np.eye(2 * count), both.T @ y
+
+    def misfit(chosen: np.ndarray) -> float:
+        slopes = np.linalg.solve(gram[np.ix_(chosen, chosen)], moments[chosen])
+        return np.sum(y**2) - np.sum(slopes * moments[chosen])
+
+    chosen = np.arange(count)
+    # Twice over, because one column's misfit can hide a smaller one's.
+    for place in 2 * [n for n, feature in enumerate(warped.features) if feature.kind == "asinh"]:
+        straight = np.where(chosen == place, place + count, chosen)
+        chosen = straight if misfit(straight) < (1 - 4 / len(y)) * misfit(chosen) else chosen
+    features = warped.features + plain.features
+    return dataclasses.replace(layout, features=tuple(features[place] for place in chosen))
+
+
 def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
     """The mean and the standard deviation, without overflow. A constant's spread is its size."""
     size = float(np.abs(values).max(initial=0.0))
@@ -130,12 +155,18 @@ def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
 def _warped(feature: Feature, values: np.ndarray) -> Feature:
     """The mildest asinh that makes a skewed column nearly symmetric; a logarithm, in the limit."""
     skew = _skewness(values)
-    if abs(skew) < _SKEWED or len(np.unique(values)) < 5:
+    by_chance = 3 * math.sqrt(6 / max(len(values), 1))  # in that many rows of normal data
+    if abs(skew) < max(_SKEWED, by_chance) or len(np.unique(values)) < 5:
         return feature
     origin, spread = float(values.min() if skew > 0 else values.max()), centre_and_spread(values)[1]
     for width in spread * 0.5 ** np.arange(8.0):
         if _skewness(np.arcsinh((values - origin) / width)) * np.sign(skew) < 0.25:
             break
+    else:
+        # Over many decades, even the sharpest of those leaves the smaller values all alike.
+        distances = np.unique(np.abs(values - origin))[1:]
+        if np.quantile(distances, 0.25) < 0.1 * width:
+            width = max(np.quantile(distances, 0.02, method="lower"), 1e-100 * width)
     return feature._replace(kind="asinh", origin=origin, width=float(width))
 
 

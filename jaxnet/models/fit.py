@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnet.core import checks
 from jaxnet.engine import machine
-from jaxnet.models import assessment, candidates, region, structured
+from jaxnet.models import assessment, candidates, columns, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model
@@ -53,8 +53,8 @@ def fit(
         x: Inputs: a DataFrame, a dict of columns or an array of (rows, columns). Numbers, text,
             booleans and dates all work, and so do gaps.
         y: Targets: one column or several. Missing ones are skipped.
-        task: By default, classification for text, for two whole values, and for codes 0, 1, 2...
-            that are each about as common; otherwise regression.
+        task: By default, classification for text, for two whole values, and for codes from 0 or
+            1 up that are each about as common; otherwise regression.
         hidden: Hidden units: 8, or (8, 4) for two layers, or 0 for none; a list, such as
             [4, 8, (8, 4)], gives sizes to choose among.
         members: The most networks to keep. 1 keeps the best restart of the best small network.
@@ -86,6 +86,7 @@ def fit(
     seeds = None if seeds is None else checks.seed_list(seeds)
 
     sample = Sample.of(x, y, weights, task, bounds)
+    columns.require_aligned(x, groups, "groups")
     divider = sample.divider(groups, ordered)
     labels = _fold_labels(divider, folds, split)
     tested = [0] if split is not None else np.unique(labels).tolist()
@@ -108,7 +109,10 @@ def fit(
 
         held_out, known = assessment.out_of_fold(sample, trials), None
         if not sample.classes:
-            held_out, known = assessment.with_intervals(sample, trials, held_out, part, shares)
+            gain = search.gain(trials, mixture, part, shares)
+            held_out, known = assessment.with_intervals(
+                sample, trials, held_out, part, shares, gain
+            )
         fitted = assessment.predicted(sample, part, shares, rows)
         runs, curves = assessment.run_table(sample, trials, final)
         model = Model(
@@ -153,7 +157,12 @@ def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | N
         default = 5 if rows <= _MANY_ROWS else 3
         return divider.divide(default if folds is None else checks.whole_number("folds", folds, 2))
 
-    if folds is not None or len(split) != 3 or min(split) <= 0 or abs(sum(split) - 1) > 1e-6:
+    if (
+        folds is not None
+        or np.shape(split) != (3,)
+        or min(split) <= 0
+        or abs(sum(split) - 1) > 1e-6
+    ):
         raise ValueError("split must be three positive shares that add up to 1, without folds")
     return np.array([-1, 1, 0])[divider.split(split)]
 
@@ -163,9 +172,16 @@ def _notes(sample: Sample, task: str | None) -> tuple[str, ...]:
     if left_out := sample.given - len(sample.rows):
         notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
     if decoding.classes is None:
-        for name, low, high in zip(decoding.names, decoding.low, decoding.high, strict=True):
-            if np.isfinite([low, high]).any():
+        ends = zip(decoding.low, decoding.high, strict=True)
+        for name, (low, high), cells in zip(decoding.names, ends, sample.values.T, strict=True):
+            levels = np.unique(cells[~np.isnan(cells)])
+            if len(levels) == 1:
+                notes.append(f"{name} is constant, so every prediction of it is {levels[0]:g}.")
+            elif np.isfinite([low, high]).any():
                 notes.append(f"Predictions of {name} are kept within [{low:.3g}, {high:.3g}].")
+        labelled = 1 < len(levels) <= min(10, len(cells) / 5) and not np.any(levels % 1)
+        if labelled and task is None and len(decoding.names) == 1:
+            notes.append('The target was read as a quantity; task "classification" reads labels.')
     elif task is None and decoding.classes.dtype.kind in "iuf":
         notes.append('The target was read as classes; task "regression" reads it as a quantity.')
     return tuple(notes)

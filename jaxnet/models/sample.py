@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxnet.core import checks
-from jaxnet.models import columns, encoding, folds, targets
+from jaxnet.models import columns, encoding, extremes, folds, targets
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
 from jaxnet.models.predict import all_classes
@@ -54,15 +54,23 @@ class Sample:
             hint = "; x looks transposed: rows are samples" if codes.shape[1] == len(values) else ""
             raise ValueError(f"x has {len(codes)} rows but y has {len(values)}{hint}")
         columns.require_aligned(x, y)
-        if named and hasattr(y, "iloc"):
-            for name in set(decoding.names) & {column.name for column in described}:
-                raise ValueError(f"the target {name!r} is also a column of x; drop it from x")
+        columns.require_aligned(x, weights, "weights")
+        for name in set(columns.split(y)[0] or ()) & {c.name for c in described if named}:
+            raise ValueError(
+                f"the target {name!r} is also a column of x; drop it from x, or rename y"
+            )
         weights = checks.as_weights("weights", weights, len(codes))
+        weights = weights / weights.max()  # so that their sum is finite
         rows = np.flatnonzero(~np.isnan(values).all(axis=1) & (weights > 0))
         if len(rows) < 3:
             raise ValueError(f"fit needs at least 3 rows with a target, not {len(rows)}")
         if len(rows) < len(codes):  # a row that is left out must not stretch the training range
             described = tuple(map(columns.with_range, described, codes[rows].T))
+        for column, cells in zip(described, codes[rows].T, strict=True):
+            if column.kind == "number":
+                extremes.require_tame(column.name, cells, rows)
+        for name, cells in zip(decoding.names, values[rows].T, strict=False):
+            extremes.require_tame(name, cells, rows)
         layout = encoding.lay_out(described, codes[rows], named)
         if len(layout.features) > MAX_FEATURES:
             raise ValueError(
@@ -90,13 +98,18 @@ class Sample:
     def part(self, chosen: np.ndarray, labels: np.ndarray, *, warp: bool = True) -> Part:
         """The chosen rows, with their folds, and scaling that no other row has influenced."""
         codes, values, weights = self.codes[chosen], self.values[chosen], self.weights[chosen]
-        learnt = encoding.learn(self.layout, codes, warp=warp)
         decoding = targets.scaled(self.decoding, values)
+        y = (values - decoding.centre) / decoding.scale
+        learnt = (
+            encoding.learn_with_warps(self.layout, codes, y)
+            if warp
+            else encoding.learn(self.layout, codes)
+        )
         return Part(
             learnt,
             decoding,
             learnt.apply(codes),
-            (values - decoding.centre) / decoding.scale,
+            y,
             weights / weights.mean() / _copies(codes, values),
             labels,
             np.ones(values.shape[1]),

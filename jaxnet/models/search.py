@@ -25,6 +25,7 @@ class Mixture(NamedTuple):
     losses: np.ndarray
     shares: np.ndarray
     precision: np.ndarray  # of each output, relative to the others
+    gain: np.ndarray  # the share of each output's squared error that a larger committee keeps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,10 @@ class Search:
             precision /= precision.mean()
         # The final committee has every fold's networks, which averages out most of the scatter.
         removable = scatter * (1 - 1 / len(folds)) * (self.members is None)
-        return Mixture(losses, self._mixed(errors, removable, emphasis * precision), precision)
+        shares = self._mixed(errors, removable, emphasis * precision)
+        squares = np.sum(emphasis * np.tensordot(shares, errors, 1) ** 2, axis=0) + 1e-300
+        removed = np.sum(emphasis * np.tensordot(shares**2, removable, 1), axis=0) / squares
+        return Mixture(losses, shares, precision, 1 - np.minimum(removed, 0.3))
 
     def on_all_rows(
         self, folds: Sequence[Fold], mixture: Mixture
@@ -90,10 +94,23 @@ class Search:
         part = self.sample.part(np.ones(len(self.labels), bool), self.labels)
         part = part._replace(precision=mixture.precision)
         chosen = np.flatnonzero(mixture.shares).tolist()
-        orders = [self._final_order(part, folds, place, mixture.shares[place]) for place in chosen]
-        groups = [result.networks for result in self._train([orders])[0]]
+        orders = [self._final_orders(part, folds, place, mixture.shares[place]) for place in chosen]
+        results = iter(self._train([[order for each in orders for order in each]])[0])
+        groups = [[network for _ in each for network in next(results).networks] for each in orders]
         shares = self._committee(groups, mixture.shares[chosen])
         return part, [network for group in groups for network in group], shares
+
+    def gain(
+        self, folds: Sequence[Fold], mixture: Mixture, part: Part, shares: committee.Shares
+    ) -> np.ndarray:
+        """The final committee's squared error on each output, as a share of the folds'."""
+        if any(self.shape.scarce_for(network.net) for network, _ in shares):
+            return mixture.gain
+        # With rows to spare, training errors are honest, and show what the longer training gained.
+        before = np.mean(
+            [committee.training_error(fold.shares, fold.part) for fold in folds], axis=0
+        )
+        return np.minimum(committee.training_error(shares, part) / before, 1)
 
     def table(self, folds: Sequence[Fold], mixture: Mixture, shares: committee.Shares) -> Table:
         """A row for each candidate."""
@@ -126,7 +143,8 @@ class Search:
 
     def _mixed(self, errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
         if self.weighted and self.members != 1:
-            return committee.stack(errors, removable, emphasis)
+            flexible = np.array([len(each.net.sizes) > 2 for each in self.plan[: len(errors)]])
+            return committee.stack(errors, removable, emphasis, flexible)
         return np.eye(len(errors))[np.tensordot(errors**2, emphasis, 2).argmin()]
 
     def _committee(self, groups: Sequence[list[Trained]], shares: np.ndarray) -> committee.Shares:
@@ -149,14 +167,19 @@ class Search:
         spread = np.tensordot(shares, ((each - mean) / scale) ** 2, 1)
         return np.stack([mean, spread * overlap / max(1 - overlap, 0.1)])
 
-    def _final_order(self, part: Part, folds: Sequence[Fold], place: int, share: float) -> Order:
+    def _final_orders(
+        self, part: Part, folds: Sequence[Fold], place: int, share: float
+    ) -> list[Order]:
         candidate = self.plan[place]
         if self.structure or not candidate.regularised:
-            return Order(part, candidate)
+            return [Order(part, candidate)]
         # Carrying on from the folds' networks wastes none of their training, and keeps them varied.
         trained = {n.seed: n for fold in reversed(folds) for n in fold.networks[place]}
-        candidate = candidates.continued(candidate, self.shape, share)
-        return Order(part, candidate, [trained[seed] for seed in candidate.seeds])
+        losses = [network.curve[-1] for network in trained.values()]
+        return [
+            Order(part, each, [trained[seed] for seed in each.seeds if seed in trained])
+            for each in candidates.continued(candidate, self.shape, share, losses)
+        ]
 
     def _train(self, orders: list[list[Order]]) -> list[list[Result]]:
         """For each list of orders on one part, the networks of each order."""

@@ -13,18 +13,18 @@ import numpy as np
 
 from jaxnet.core.initial import small_normal
 from jaxnet.core.losses import as_loss
-from jaxnet.core.network import Network, flatten, unflatten
+from jaxnet.core.network import Layer, Network, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.core.objective import Penalised
 from jaxnet.engine import runner
 from jaxnet.engine.ensemble import outputs
 from jaxnet.engine.loop import Task
 from jaxnet.engine.machine import Size
-from jaxnet.models.candidates import Candidate
+from jaxnet.models.candidates import SHORT_RUN, Candidate
 from jaxnet.models.sample import Part
 from jaxnet.trainers.base import Stop
 
-_AFTER_PROBE = 0.2  # of the epochs, spent on the whole part once the candidates are compared
+_PROBED = 0.8  # of the epochs, before the candidates are compared; the rest are on the whole part
 _PADDED_TO_SHARE = 2000  # rows; below this, padding a fold costs less than compiling for it
 
 
@@ -89,8 +89,20 @@ def _on_whole_part(order: Order, trials: Sequence[Trained], best_epochs: Sequenc
         return order._replace(candidate=candidate._replace(epochs=round(np.mean(best_epochs))))
     if not trials:
         return order
-    seeds, left = np.array([trial.seed for trial in trials]), int(_AFTER_PROBE * candidate.epochs)
+    short = candidate.overfits([trial.curve[-1] for trial in trials])
+    left = (SHORT_RUN if short else candidate.epochs) - _probe_epochs(candidate)
+    seeds = np.array([trial.seed for trial in trials])
     return Order(order.part, candidate._replace(seeds=seeds, epochs=left), list(trials))
+
+
+def _probe_epochs(candidate: Candidate) -> int:
+    return math.ceil(_PROBED * (SHORT_RUN if candidate.scarce else candidate.epochs))
+
+
+def _start(net: Network, seed: int) -> np.ndarray:
+    """Small output weights make the first function flat, so less of it is left to unlearn."""
+    *hidden, last = small_normal(net, seed)
+    return flatten((*hidden, Layer(0.3 * last.weights, 0.3 * last.bias)))
 
 
 def objective_of(
@@ -129,7 +141,7 @@ def _job(order: Order, seeds: np.ndarray, rows: int, held: np.ndarray | None) ->
     if order.starts:
         starts = np.stack([start.weights for start in order.starts])
     else:
-        starts = np.stack([flatten(small_normal(net, seed)) for seed in seeds])
+        starts = np.stack([_start(net, seed) for seed in seeds])
 
     objective = objective_of(net, part, ... if held is None else ~held, rows)
     if order.candidate.by_evidence:
@@ -139,7 +151,7 @@ def _job(order: Order, seeds: np.ndarray, rows: int, held: np.ndarray | None) ->
         hold = 2 if order.starts else trainer.hold  # type: ignore[attr-defined]
         trainer = dataclasses.replace(trainer, decay=decay, hold=hold)  # type: ignore[type-var]
     if held is not None and order.candidate.regularised:
-        epochs -= int(_AFTER_PROBE * epochs)
+        epochs = _probe_epochs(order.candidate)
     fixed_decay = order.candidate.decay
     task = Task(Penalised(objective, fixed_decay) if fixed_decay else objective, trainer, epochs)
     if held is not None and not order.candidate.regularised:
