@@ -8,6 +8,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import threadpoolctl
 
@@ -176,6 +177,8 @@ def test_a_job_that_cannot_fit_is_refused_with_advice():
         ({"x": np.where(X > 0.9, np.nan, X)}, "NaN at row"),
         ({"y": np.inf * Y}, "infinite"),
         ({"x": X[:0], "y": Y[:0]}, "no rows"),
+        ({"y": 1e300 * Y}, "squares overflow"),
+        ({"x": pd.DataFrame(X), "y": pd.DataFrame(Y)[::-1]}, "different orders"),
         ({"seeds": []}, "no seeds"),
         ({"seeds": [-1]}, "whole numbers from 0"),
         ({"trainer": "lmm"}, "did you mean 'lm'"),

@@ -42,7 +42,7 @@ def held_out(model, method="jaxnet"):
 
 def test_the_default_finds_the_truth_and_knows_how_well(model):
     assert np.sqrt(np.mean((jaxnet.predict(model, NEW) - truth(NEW)) ** 2)) < 0.04
-    assert 0.045 < held_out(model)["rmse"] < 0.075 < held_out(model, "quadratic")["rmse"]
+    assert 0.045 < held_out(model)["rmse"] < 0.1 < held_out(model, "quadratic")["rmse"]
     assert "yield" in repr(model)
 
 
@@ -166,6 +166,11 @@ def test_several_outputs_with_gaps_and_bounds():
     predicted = jaxnet.predict(quick(X, y, hidden=6), 1.1 * NEW)
     assert np.abs(predicted[:, 0] - truth(1.1 * NEW)).mean() < 0.1
     assert predicted[:, 1].min() == 0
+
+
+def test_only_a_top_that_the_rows_crowd_is_a_bound():
+    line, saturating = (X.a + 1) / 2, 1 / (1 + np.exp(-8 * X.a))
+    assert [quick(X, y, hidden=0).decoding.high[0] for y in (line, saturating)] == [np.inf, 1]
 
 
 def test_a_weight_of_zero_drops_a_row():

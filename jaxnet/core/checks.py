@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_SEEDS = 10_000_000
+_LARGEST = 1e150
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:
@@ -102,12 +103,29 @@ def as_table(
     return table
 
 
+def require_aligned(x: Any, y: Any, name: str = "y", beside: str = "x") -> None:
+    """Refuse pandas objects whose rows would be paired wrongly by position."""
+    unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
+    if unaligned and set(x.index) == set(y.index):
+        raise ValueError(
+            f"{beside} and {name} hold the same rows in different orders; "
+            f"use {name}.loc[{beside}.index]"
+        )
+
+
 def as_examples(
     x: ArrayLike, y: ArrayLike, inputs: int | None, outputs: int | None, prefix: str = ""
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return matching tables of inputs and targets. A NaN target is a missing one."""
+    require_aligned(x, y, f"{prefix}y", f"{prefix}x")
     x = as_table(f"{prefix}x", x, inputs)
     y = as_table(f"{prefix}y", y, outputs, gaps=True)
+    for name, table in (("x", x), ("y", y)):
+        if np.any(table > _LARGEST) or np.any(table < -_LARGEST):
+            raise ValueError(
+                f"{prefix}{name} has values past {_LARGEST:g}, whose squares overflow; "
+                f"scale it, or use `fit`, which does"
+            )
     if len(x) != len(y):
         hint = "; one looks transposed" if x.shape[1] == len(y) or y.shape[1] == len(x) else ""
         raise ValueError(f"{prefix}x has {len(x)} rows but {prefix}y has {len(y)}{hint}")

@@ -37,7 +37,7 @@ def count_weights(net: Network, params: Params) -> np.ndarray:
 def compact(net: Network, params: Params) -> tuple[Network, Params]:
     """The same members in the smallest network that holds them all. The inputs all stay."""
     params = _live_first(net, params)
-    live = [units.any(axis=0) for units in live_units(net, params)]
+    live = [np.asarray(units.any(axis=0)) for units in live_units(net, params)]
     live[0][:] = True
     kept = [layer for layer, units in enumerate(live) if units.any()]
     layers, skips = [], []

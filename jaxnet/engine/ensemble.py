@@ -94,6 +94,9 @@ class Ensemble:
 
 def simulate(ensemble: Ensemble, x: ArrayLike) -> np.ndarray:
     """Return every member's outputs on the rows of x: (seeds, rows, outputs)."""
+    if not isinstance(ensemble, Ensemble):
+        kind = type(ensemble).__name__
+        raise TypeError(f"simulate takes an ensemble, not {kind}; for a model, use `predict`")
     net = ensemble.net
     if isinstance(net, Network):
         return outputs(net, ensemble.params, checks.as_table("x", x, net.sizes[0]))

@@ -63,9 +63,10 @@ class Candidate(NamedTuple):
         """Whether it guards against overfitting with no validation rows."""
         return self.by_evidence or self.decay > 0
 
-    def overfits(self, losses: Sequence[float]) -> bool:
-        """Whether, with these training losses, many short runs beat a few long ones."""
-        return self.scarce and np.median(losses) > _PRECISE
+    def overfits(self, curves: Sequence[np.ndarray], unseen_loss: float) -> bool:
+        """Whether these learning curves have levelled off in noise, which they would now learn."""
+        earlier, last = np.median([curve[-4:][[0, -1]] for curve in curves], axis=0)
+        return self.scarce and bool(max(_PRECISE, 0.7 * earlier) < last < unseen_loss / 1.5)
 
 
 def plan(
@@ -104,7 +105,9 @@ def plan(
     ]
     if hidden is not None or trainer is not None or single:
         return candidates
-    if not fixed and not shape.classes:
+    if (
+        not fixed and not shape.classes and length < 3 * SHORT_RUN
+    ):  # or epochs cost too little to save
         candidates = [
             c._replace(scarce=c.by_evidence and shape.scarce_for(c.net)) for c in candidates
         ]
@@ -125,15 +128,13 @@ def _is_quick(trainer: Trainer) -> bool:
     return getattr(trainer, "second_order", False)
 
 
-def continued(
-    candidate: Candidate, shape: Shape, share: float, losses: Sequence[float]
-) -> list[Candidate]:
+def continued(candidate: Candidate, shape: Shape, share: float, overfits: bool) -> list[Candidate]:
     """The second stage, where a share of the mixture buys more epochs, or else fresh seeds."""
     if candidate.fixed:
         return [candidate]
     linear = len(candidate.net.sizes) == 2  # it has one minimum
     seeds = candidate.seeds[: 1 if linear else math.ceil(2 * share * len(candidate.seeds))]
-    if candidate.overfits(losses) and not linear:
+    if overfits and not linear:
         fresh = candidate._replace(epochs=SHORT_RUN, seeds=seeds + len(candidate.seeds))
         return [candidate._replace(epochs=SHORT_RUN // 3, seeds=seeds), fresh]
     work = epoch_work(candidate.net, shape.rows) * len(seeds)

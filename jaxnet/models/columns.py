@@ -102,16 +102,6 @@ def read(columns: Sequence[Column], table: Any, named: bool) -> np.ndarray:
     return np.column_stack([to_codes(*pair) for pair in zip(columns, cells, strict=True)])
 
 
-def require_aligned(x: Any, y: Any, name: str = "y", beside: str = "x") -> None:
-    """Refuse pandas objects whose rows would be paired wrongly by position."""
-    unaligned = hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index)
-    if unaligned and set(x.index) == set(y.index):
-        raise ValueError(
-            f"{beside} and {name} hold the same rows in different orders; "
-            f"use {name}.loc[{beside}.index]"
-        )
-
-
 def position(names: Sequence[str], name: Any, what: str = "column") -> int:
     """Where a name stands, ignoring letter case and stray spaces if that leaves no doubt."""
     folded = [_fold(each) for each in names]

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnet.core import checks
 from jaxnet.engine import machine
-from jaxnet.models import assessment, candidates, columns, region, structured
+from jaxnet.models import assessment, candidates, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model
@@ -61,7 +61,7 @@ def fit(
         seeds: The restarts of each size; a number N means seeds 0 to N − 1.
         weights: How much each row matters, relative to the others.
         bounds: (low, high) for predictions, or a dict of them by target; None is an open end.
-            By default a target that is never negative stays so, and a fraction stays below 1.
+            By default a target that is never negative stays so, as does one that crowds 1 or 100.
         folds: How many; by default 5, or 3 for over 5,000 rows.
         groups: A label for each row, such as its batch or patient. A group is never split.
         ordered: The rows are in time order, so hold out consecutive blocks.
@@ -86,7 +86,7 @@ def fit(
     seeds = None if seeds is None else checks.seed_list(seeds)
 
     sample = Sample.of(x, y, weights, task, bounds)
-    columns.require_aligned(x, groups, "groups")
+    checks.require_aligned(x, groups, "groups")
     divider = sample.divider(groups, ordered)
     labels = _fold_labels(divider, folds, split)
     tested = [0] if split is not None else np.unique(labels).tolist()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxnet.core import checks
 from jaxnet.dynamic.runs import Series, since
 from jaxnet.models import columns, encoding, extremes, targets
 from jaxnet.models.encoding import Encoding
@@ -112,7 +113,7 @@ def _inputs(
     if len(inputs) != len(outputs):
         raise ValueError(f"u has {len(inputs)} records but y has {len(outputs)}")
     for pair in zip(inputs, outputs, strict=True):
-        columns.require_aligned(*pair, beside="u")
+        checks.require_aligned(*pair, beside="u")
     joined, own = _joined(inputs, "u")
     for number, (rows, expected) in enumerate(zip(own, lengths, strict=True)):
         if rows != expected:

@@ -45,7 +45,7 @@ def retrain(
     if any(transfer in _STEPS for each in model.committee for transfer in each.net.transfers):
         raise ValueError("threshold units have no slope to train by; fit the data again instead")
     codes, targets, usable = _rows(model, x, y)
-    columns.require_aligned(x, weights, "weights")
+    checks.require_aligned(x, weights, "weights")
     weights = checks.as_weights("weights", weights, len(usable))[usable]
     decoding = _admitting(model.decoding, targets)
 
@@ -101,7 +101,7 @@ def _rows(model: Model, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     targets = testing.measured(model.decoding, y)[:, -len(model.decoding.scale) :]
     if len(codes) != len(targets):
         raise ValueError(f"x has {len(codes)} rows but y has {len(targets)}")
-    columns.require_aligned(x, y)
+    checks.require_aligned(x, y)
     usable = ~np.isnan(model.encoding.apply(codes)).any(axis=1) & ~np.isnan(targets).all(axis=1)
     if not usable.any():
         raise ValueError("no row has both a target and all the inputs that the model needs")

@@ -53,8 +53,8 @@ class Sample:
         if len(codes) != len(values):
             hint = "; x looks transposed: rows are samples" if codes.shape[1] == len(values) else ""
             raise ValueError(f"x has {len(codes)} rows but y has {len(values)}{hint}")
-        columns.require_aligned(x, y)
-        columns.require_aligned(x, weights, "weights")
+        checks.require_aligned(x, y)
+        checks.require_aligned(x, weights, "weights")
         for name in set(columns.split(y)[0] or ()) & {c.name for c in described if named}:
             raise ValueError(
                 f"the target {name!r} is also a column of x; drop it from x, or rename y"

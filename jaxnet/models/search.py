@@ -94,7 +94,7 @@ class Search:
         part = self.sample.part(np.ones(len(self.labels), bool), self.labels)
         part = part._replace(precision=mixture.precision)
         chosen = np.flatnonzero(mixture.shares).tolist()
-        orders = [self._final_orders(part, folds, place, mixture.shares[place]) for place in chosen]
+        orders = [self._final_orders(part, folds, place, mixture) for place in chosen]
         results = iter(self._train([[order for each in orders for order in each]])[0])
         groups = [[network for _ in each for network in next(results).networks] for each in orders]
         shares = self._committee(groups, mixture.shares[chosen])
@@ -168,17 +168,18 @@ class Search:
         return np.stack([mean, spread * overlap / max(1 - overlap, 0.1)])
 
     def _final_orders(
-        self, part: Part, folds: Sequence[Fold], place: int, share: float
+        self, part: Part, folds: Sequence[Fold], place: int, mixture: Mixture
     ) -> list[Order]:
         candidate = self.plan[place]
         if self.structure or not candidate.regularised:
             return [Order(part, candidate)]
         # Carrying on from the folds' networks wastes none of their training, and keeps them varied.
         trained = {n.seed: n for fold in reversed(folds) for n in fold.networks[place]}
-        losses = [network.curve[-1] for network in trained.values()]
+        epochs = np.median([len(network.curve) - 1 for network in trained.values()])
+        overfits = candidate.scarce and bool(epochs <= candidates.SHORT_RUN)  # the folds cut them
         return [
             Order(part, each, [trained[seed] for seed in each.seeds if seed in trained])
-            for each in candidates.continued(candidate, self.shape, share, losses)
+            for each in candidates.continued(candidate, self.shape, mixture.shares[place], overfits)
         ]
 
     def _train(self, orders: list[list[Order]]) -> list[list[Result]]:

@@ -107,10 +107,11 @@ def _bounds(name: str, values: np.ndarray, given: Any) -> tuple[float, float]:
     if given is None:
         if len(known) < _EVIDENT_ROWS or known.min() < 0:
             return -np.inf, np.inf
-        # Positive stays above 0, and a fraction or a percentage that nears its top stays below.
-        tops = [top for top in (1.0, 100.0) if 0.9 * top <= known.max() <= top]
-        piled = tops and (tops[0] == 1 or np.sum(known == tops[0]) > 1)
-        return 1e-3 * known.min(), tops[0] if piled else np.inf
+        # Positive stays above 0. A fraction or a percentage stays below a top that it crowds.
+        top = 1.0 if known.max() <= 1 else 100.0
+        crowding = np.sum(known > top - 0.02 * np.ptp(known)) >= max(4, 0.06 * len(known))
+        capped = known.max() <= top and (crowding or np.sum(known == top) > 1)
+        return 1e-3 * known.min(), top if capped else np.inf
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise ValueError(f"bounds must be (low, high), with None for an open end, not {given!r}")
     low, high = (

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxnet.core import checks
 from jaxnet.engine import machine
 from jaxnet.models import baselines, columns, predict, scores, uncertainty
 from jaxnet.models.model import Decoding, HeldOut, Model, Table
@@ -16,7 +17,7 @@ def read(sample: Sample, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The codes and targets of test rows. It refuses a level or class that the sample lacks."""
     codes = columns.read(sample.layout.columns, x, sample.layout.named)
     values = measured(sample.decoding, y)
-    columns.require_aligned(x, y)
+    checks.require_aligned(x, y)
     if len(codes) != len(values):
         raise ValueError(f"the test has {len(codes)} rows of inputs but {len(values)} of targets")
     if np.isnan(values).all():

@@ -75,21 +75,23 @@ def train_all(orders: Sequence[Order], stopping: str, table_rows: int) -> list[R
 
     # Then on all of a part's rows, except where early stopping has had the last word.
     rest = [n for n in range(len(orders)) if stopping == "epochs" or not best_epochs[n]]
-    last = [_on_whole_part(orders[n], results[n].networks, best_epochs[n]) for n in rest]
+    last = [_on_whole_part(orders[n], results[n], best_epochs[n]) for n in rest]
     jobs = [_job(order, order.candidate.seeds, rows, None) for order in last]
     for n, order, job, outcome in zip(rest, last, jobs, runner.run(jobs), strict=True):
         results[n].networks[:] = _networks(order, job, outcome)
     return results
 
 
-def _on_whole_part(order: Order, trials: Sequence[Trained], best_epochs: Sequence[int]) -> Order:
+def _on_whole_part(order: Order, result: Result, best_epochs: Sequence[int]) -> Order:
     """Train afresh for as many epochs as were best on average, or carry on from the trials."""
-    candidate = order.candidate
+    candidate, trials = order.candidate, result.networks
     if best_epochs:
         return order._replace(candidate=candidate._replace(epochs=round(np.mean(best_epochs))))
     if not trials:
         return order
-    short = candidate.overfits([trial.curve[-1] for trial in trials])
+    squares = (result.unseen - order.part.y) ** 2
+    unseen_loss = np.nansum(squares) / max(np.sum(~np.isnan(squares)), 1)
+    short = candidate.overfits([trial.curve for trial in trials], unseen_loss)
     left = (SHORT_RUN if short else candidate.epochs) - _probe_epochs(candidate)
     seeds = np.array([trial.seed for trial in trials])
     return Order(order.part, candidate._replace(seeds=seeds, epochs=left), list(trials))
@@ -172,7 +174,7 @@ def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Tr
         estimates = best.loss + determined / count  # Akaike's correction
     else:
         estimates = best.loss / np.maximum(1 - determined / count, 0.01) ** 2  # Craven and Wahba's
-    earlier = [start.curve[:-1] for start in order.starts] or [[]] * len(job.seeds)
+    earlier: list[Any] = [start.curve[:-1] for start in order.starts] or [[]] * len(job.seeds)
     sound = np.isfinite(estimates) & (outcome.stop != Stop.DIVERGED.words)
     return [
         Trained(

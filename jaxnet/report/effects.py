@@ -93,7 +93,7 @@ def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
         places = range(len(steps))
         ax.plot(places, values, "o", color=BLUE)
         if band:
-            ax.vlines(places, *band, color=BLUE, alpha=0.25, linewidth=6)
+            ax.vlines(places, band[0], band[1], color=BLUE, alpha=0.25, linewidth=6)
         labels = [plain(columns.as_text(columns.from_code(column, s)), 12, 1) for s in steps]
         slanted: dict[str, Any] = {"rotation": 40, "ha": "right"}
         ax.set_xticks(places, labels, **(slanted if len("".join(labels)) > 24 else {}))
@@ -101,7 +101,7 @@ def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
     else:
         ax.plot(steps, values, color=BLUE)
         if band:
-            ax.fill_between(steps, *band, color=BLUE, alpha=0.15, linewidth=0)
+            ax.fill_between(steps, band[0], band[1], color=BLUE, alpha=0.15, linewidth=0)
         rug: dict[str, Any] = {"color": GREY, "transform": ax.get_xaxis_transform()}
         ax.plot(marks, np.full(len(marks), 0.02), "|", alpha=0.5, **rug)
         _date_ticks(ax.xaxis, column)

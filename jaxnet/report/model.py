@@ -59,8 +59,8 @@ def model_report(
         _add_errors(page, model, rows, "test" if test else "held-out")
     _add_training(page, model)
     _add_effects(page, model, x)
-    _add_data(page, model, notes)
-    _add_recipe(page, model)
+    add_data(page, model, notes)
+    add_recipe(page, model)
     return page
 
 
@@ -236,7 +236,7 @@ def _add_curves(
     )
 
 
-def _add_data(page: Page, model: Model, notes: Sequence[str]) -> None:
+def add_data(page: Page, model: Model, notes: Sequence[str]) -> None:
     page.heading("The data")
     page.bullets([*notes, *model.about.get("notes", ())])
     rows = []
@@ -258,7 +258,7 @@ def _add_data(page: Page, model: Model, notes: Sequence[str]) -> None:
         page.text(f"And {more:,} more inputs.")
 
 
-def _add_recipe(page: Page, model: Model) -> None:
+def add_recipe(page: Page, model: Model) -> None:
     page.heading("To reproduce it")
     if "settings" in model.about:
         settings = "".join(f", {name}={value}" for name, value in model.about["settings"].items())

@@ -56,12 +56,12 @@ def series_report(model: Model, *, notes: Sequence[str] = ()) -> Page:
             )
     if model.candidates:
         _add_training(page, model)
-    static_report._add_data(page, model, notes)
+    static_report.add_data(page, model, notes)
     if "settings" in model.about:  # the recipe's own default is a call of `fit`
         settings = "".join(f", {name}={value}" for name, value in model.about["settings"].items())
         call = {"command": f"jaxnet.fit_narx(u, y{settings})"}
         model = dataclasses.replace(model, about=call | model.about)
-    static_report._add_recipe(page, model)
+    static_report.add_recipe(page, model)
     return page
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxnet.core import checks
 from jaxnet.models import columns, folds, testing
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding
@@ -33,7 +34,7 @@ class Data:
     @classmethod
     def of(cls, x: Any, y: Any, groups: Any, test: Any, settings: Settings) -> Self:
         sample = Sample.of(x, y, None, settings.task, None)
-        columns.require_aligned(x, groups, "groups")
+        checks.require_aligned(x, groups, "groups")
         divider = sample.divider(groups, settings.ordered)
         place = divider.split(settings.split, settings.split_seed)
         given = {
