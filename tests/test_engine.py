@@ -1,9 +1,12 @@
 """The loop and the runner: stopping, history, reproducibility, threads and devices."""
 
+import _thread
 import concurrent.futures
 import os
+import signal
 import subprocess
 import sys
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -143,13 +146,11 @@ def test_several_devices_give_the_same_bits():
 
 
 def test_ctrl_c_stops_a_long_run():
-    import _thread
-    import threading
-
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     train("gdx")
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        train(jaxnet.gdx(min_grad=0), seeds=1000, epochs=10**8)
+        train(jaxnet.gdx(min_grad=0), seeds=1000, epochs=10**8, time_limit=0.5)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("jaxnet")]
 
 

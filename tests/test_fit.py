@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import jaxnet
-from jaxnet.models import committee, folds
+from jaxnet.models import committee, folds, targets
+from jaxnet.models.sample import Sample
 
 ROWS = 120
 
@@ -170,7 +171,7 @@ def test_several_outputs_with_gaps_and_bounds():
 
 def test_only_a_top_that_the_rows_crowd_is_a_bound():
     line, saturating = (X.a + 1) / 2, 1 / (1 + np.exp(-8 * X.a))
-    assert [quick(X, y, hidden=0).decoding.high[0] for y in (line, saturating)] == [np.inf, 1]
+    assert [targets.describe(y)[0].high[0] for y in (line, saturating)] == [np.inf, 1]
 
 
 def test_a_weight_of_zero_drops_a_row():
@@ -243,3 +244,24 @@ def test_a_bad_table_names_the_cause(x, y, cause):
 def test_growing_keeps_a_linear_model_that_needs_no_unit():
     model = quick(X, 2 * X.a - X.b, hidden=None, seeds=2, structure="grow")
     np.testing.assert_allclose(jaxnet.predict(model, NEW), 2 * NEW.a - NEW.b, atol=1e-4)
+
+
+def test_scores_match_their_definitions(model):
+    errors = model.held_out.predicted[:, 0] - Y.to_numpy()
+    expected = {"rmse": np.mean(errors**2) ** 0.5, "mae": np.abs(errors).mean()}
+    expected["r2"] = 1 - np.mean(errors**2) / Y.var(ddof=0)
+    assert {name: held_out(model)[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_linear_models_posterior_is_the_textbook_one():
+    model = quick(hidden=0)
+    design = np.column_stack([model.encoding.apply(X.to_numpy()), np.ones(ROWS)])
+    factor, noise = model.uncertainty.posterior, model.uncertainty.noise[0]
+    expected = noise * np.linalg.inv(design.T @ design)  # the prior is slight beside these rows
+    np.testing.assert_allclose(factor.T @ factor, expected, atol=0.02 * expected.max())
+
+
+def test_copies_count_once_and_replicates_in_full():
+    x, everyone = np.repeat(X.to_numpy(), 2, axis=0), np.ones(2 * ROWS, bool)
+    for y, total in ((np.repeat(Y.to_numpy(), 2), ROWS), (NEW_Y[: 2 * ROWS], 2 * ROWS)):
+        assert Sample.of(x, y, None, None, None).part(everyone, everyone).emphasis.sum() == total
