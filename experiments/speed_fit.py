@@ -3,7 +3,7 @@
 Both get the training rows of each table's first split, and all cores.
 """
 
-import os
+import warnings
 
 import common
 import pandas as pd
@@ -39,7 +39,7 @@ def grid_search(name):
 
 
 def main():
-    os.environ["PYTHONWARNINGS"] = "ignore"  # L-BFGS reports each time it reaches its limit
+    warnings.simplefilter("ignore")  # L-BFGS reports each time it reaches its limit
     columns = ["set", "cold_s", "warm_s", "rmse", "grid_s", "grid_rmse"]
     rows = [(n, *common.in_own_process(ours, n)[0], *grid_search(n)) for n in uci.TARGETS]
     table = pd.DataFrame(rows, columns=columns).eval("share_of_grid = warm_s / grid_s")
