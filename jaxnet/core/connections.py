@@ -1,5 +1,7 @@
 """Which parts of a network matter. A weight of exactly 0 is a connection that is not there."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxnet.core.network import Layer, Network, Params
@@ -69,8 +71,9 @@ def _live_first(net: Network, params: Params) -> Params:
     return tuple(layers)
 
 
-def by_source(net: Network, layer: int, columns: np.ndarray) -> dict[int, np.ndarray]:
+def by_source(net: Network, layer: int, columns: Any) -> dict[int, Any]:
     """Split an array whose last axis is a layer's fan-in, by the layer each part comes from."""
     sources = net.sources(layer)
     ends = np.cumsum([net.sizes[source] for source in sources])
-    return dict(zip(sources, np.split(columns, ends[:-1], axis=-1), strict=True))
+    parts = columns.__array_namespace__().split(columns, ends[:-1], axis=-1)
+    return dict(zip(sources, parts, strict=True))

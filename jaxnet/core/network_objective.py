@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxnet.core import gram
+from jaxnet.core.connections import by_source
 from jaxnet.core.curvature import Curvature, Dual, Primal, prefers_dual
 from jaxnet.core.losses import Loss, SquaredError
 from jaxnet.core.network import Layer, Network, Params, Signals, flatten, propagate, unflatten
@@ -147,9 +148,7 @@ def factorise(
         inputs, net_input, _ = signals[layer - 1]
         deltas = _through(lookup(transfers[layer - 1]), net_input, blame[layer])
         factors.append(gram.Factors(deltas, jnp.vstack([inputs, jnp.ones_like(inputs[:1])])))
-        ends = np.cumsum([net.sizes[source] for source in net.sources(layer)])
-        parts = jnp.split(params[layer - 1].weights, ends[:-1], axis=1)
-        for source, weights in zip(net.sources(layer), parts, strict=True):
+        for source, weights in by_source(net, layer, params[layer - 1].weights).items():
             blame[source] = blame.get(source, 0) + jax.vmap(jnp.matmul, (None, 0))(
                 weights.T, deltas
             )

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special
 
 from jaxnet.models import baselines, committee, scores, uncertainty
+from jaxnet.models.encoding import known_mean
 from jaxnet.models.model import HeldOut, Table, Uncertainty
 from jaxnet.models.predict import all_classes, in_chunks, mean_output
 from jaxnet.models.sample import Part, Sample
@@ -83,8 +84,7 @@ def with_intervals(
     """
     # Training errors vary too much between networks to tell the noise, so all share one estimate.
     squares = ((held_out.measured - held_out.predicted) / part.decoding.scale) ** 2
-    known_rows = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
-    noise = _NOISE_SHARE * np.nansum(squares, axis=0) / known_rows + 1e-30
+    noise = _NOISE_SHARE * known_mean(squares) + 1e-30
     clues = []
     for fold in folds:
         members, features = (

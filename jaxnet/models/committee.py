@@ -7,6 +7,7 @@ import numpy as np
 import scipy.optimize
 
 from jaxnet.core.network import Network, unflatten
+from jaxnet.models.encoding import known_mean
 from jaxnet.models.model import Members
 from jaxnet.models.predict import in_chunks, mean_output
 from jaxnet.models.sample import Part
@@ -58,8 +59,7 @@ def gather(shares: Shares) -> tuple[Members, ...]:
 def training_error(shares: Shares, part: Part) -> np.ndarray:
     """The committee's mean squared error on each output, over the rows it was trained on."""
     outputs = in_chunks(functools.partial(mean_output, gather(shares)), part.x)
-    known = np.maximum(np.sum(~np.isnan(part.y), axis=0), 1)
-    return np.nansum((outputs - part.y) ** 2, axis=0) / known + 1e-30
+    return known_mean((outputs - part.y) ** 2) + 1e-30
 
 
 def stack(

@@ -128,7 +128,7 @@ def learn_with_warps(layout: Encoding, codes: np.ndarray, y: np.ndarray) -> Enco
     warped, count = learn(layout, codes, warp=True), len(layout.features)
     some = slice(None, None, len(codes) // _ROWS_TO_JUDGE + 1)
     both, y = np.hstack([warped.apply(codes[some]), plain.apply(codes[some])]), y[some]
-    y = np.nan_to_num(y - np.nansum(y, axis=0) / np.maximum(np.sum(~np.isnan(y), axis=0), 1))
+    y = np.nan_to_num(y - known_mean(y))
     gram, moments = both.T @ both + 0.1 * np.eye(2 * count), both.T @ y
 
     def misfit(chosen: np.ndarray) -> float:
@@ -142,6 +142,11 @@ def learn_with_warps(layout: Encoding, codes: np.ndarray, y: np.ndarray) -> Enco
         chosen = straight if misfit(straight) < (1 - 4 / len(y)) * misfit(chosen) else chosen
     features = warped.features + plain.features
     return dataclasses.replace(layout, features=tuple(features[place] for place in chosen))
+
+
+def known_mean(values: np.ndarray, axis: int | None = 0) -> Any:
+    """The mean without the gaps. Unlike `np.nanmean`, it is 0 where everything is a gap."""
+    return np.nansum(values, axis) / np.maximum(np.sum(~np.isnan(values), axis), 1)
 
 
 def centre_and_spread(values: np.ndarray) -> tuple[float, float]:

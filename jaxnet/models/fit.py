@@ -6,7 +6,6 @@ predictions, and the score, owe nothing to the rows they are measured on. Then t
 choose the mixture of candidates, and the chosen ones are trained on all rows.
 """
 
-import importlib.metadata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -17,7 +16,7 @@ from jaxnet.engine import machine
 from jaxnet.models import assessment, candidates, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
-from jaxnet.models.model import Model
+from jaxnet.models.model import Model, library_versions
 from jaxnet.models.sample import Sample
 from jaxnet.models.search import Search
 from jaxnet.models.targets import Bounds
@@ -129,9 +128,7 @@ def fit(
             about={
                 "settings": settings,
                 "folds": len(tested),
-                "versions": {
-                    p: importlib.metadata.version(p) for p in ("jaxnet-lm", "jax", "numpy")
-                },
+                "versions": library_versions(),
                 "notes": _notes(sample, task),
             },
         )

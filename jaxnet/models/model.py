@@ -1,6 +1,7 @@
 """A fitted model: plain data, which `predict`, `save`, the report and the exporters all read."""
 
 import dataclasses
+import importlib.metadata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,3 +112,8 @@ class Model:
         from jaxnet.models.summary import summary  # it reads models, so it imports this module
 
         return summary(self)
+
+
+def library_versions() -> dict[str, str]:
+    """What a newly fitted model keeps as `about["versions"]`."""
+    return {name: importlib.metadata.version(name) for name in ("jaxnet-lm", "jax", "numpy")}

@@ -1,6 +1,5 @@
 """`fit_narx`: from records of a plant, or one series, to a committee that can run free."""
 
-import importlib.metadata
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from jaxnet.dynamic.runs import Series, Shape, union
 from jaxnet.engine import machine
 from jaxnet.models import narx_assessment, narx_search, records
 from jaxnet.models.memory import Memory
-from jaxnet.models.model import Members, Model
+from jaxnet.models.model import Members, Model, library_versions
 from jaxnet.models.narx_search import Search
 from jaxnet.models.targets import Bounds
 
@@ -119,7 +118,7 @@ def fit_narx(
                 name: repr(value) for name, value in settings.items() if value is not None
             },
             "folds": len(search.folds),
-            "versions": {p: importlib.metadata.version(p) for p in ("jaxnet-lm", "jax", "numpy")},
+            "versions": library_versions(),
             "notes": notes,
         },
     )

@@ -21,6 +21,7 @@ from jaxnet.engine.ensemble import outputs
 from jaxnet.engine.loop import Task
 from jaxnet.engine.machine import Size
 from jaxnet.models.candidates import SHORT_RUN, Candidate
+from jaxnet.models.encoding import known_mean
 from jaxnet.models.sample import Part
 from jaxnet.trainers.base import Stop
 
@@ -89,8 +90,7 @@ def _on_whole_part(order: Order, result: Result, best_epochs: Sequence[int]) -> 
         return order._replace(candidate=candidate._replace(epochs=round(np.mean(best_epochs))))
     if not trials:
         return order
-    squares = (result.unseen - order.part.y) ** 2
-    unseen_loss = np.nansum(squares) / max(np.sum(~np.isnan(squares)), 1)
+    unseen_loss = known_mean((result.unseen - order.part.y) ** 2, axis=None)
     short = candidate.overfits([trial.curve for trial in trials], unseen_loss)
     left = (SHORT_RUN if short else candidate.epochs) - _probe_epochs(candidate)
     seeds = np.array([trial.seed for trial in trials])
