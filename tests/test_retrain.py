@@ -1,5 +1,7 @@
 """Training an imported or saved model further."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +59,23 @@ def test_mistakes_are_named():
     ):
         with pytest.raises(ValueError, match=message):
             retrain(*arguments)
+
+
+@pytest.mark.parametrize("trainer", ["lm", "gdx"])
+def test_pruned_weights_stay_pruned_and_the_others_reach_least_squares(trainer):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 3)) + rng.normal(size=(40, 1))
+    y = x @ [1, 2, 3] + 4
+    model = jaxnet.as_model(jaxnet.structure.from_weights([([0.5, 0, 0.5], 1)]))
+    (layer,) = retrain(model, x, y, trainer=trainer, epochs=2000).committee[0].params
+    first, third, bias = np.linalg.lstsq(np.column_stack([x[:, ::2], np.ones(40)]), y)[0]
+    np.testing.assert_allclose(
+        [*layer.weights.flat, *layer.bias.flat], [first, 0, third, bias], 1e-4
+    )
+
+
+def test_files_are_still_read_as_the_first_table_was():
+    table = {"missing": ["-999"], "dates": "dmy", "sha256": "0" * 64}
+    model, x = dataclasses.replace(MODELS["linear"], about={"table": table}), np.linspace(-1, 1, 20)
+    better = retrain(model, x, 3 * x, trainer="lm", validation=(x[::2], 3 * x[::2]))
+    assert better.about["table"] == table | {"sha256": None}

@@ -11,7 +11,9 @@ from jaxnet.engine.train import train
 from jaxnet.models import columns, predict, scores, testing
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.model import Decoding, Model
+from jaxnet.structure.sparse import KeepPruned
 from jaxnet.trainers.base import Stop
+from jaxnet.trainers.registry import as_trainer
 
 _STEPS = ("hardlim", "hardlims")
 
@@ -28,9 +30,9 @@ def retrain(
 ) -> Model:
     """Return the model with each of its networks trained further on these rows.
 
-    The networks' shapes and shares stay, and so does the scaling of inputs and outputs. Every
-    weight is trained, pruned ones too. Held-out scores and intervals described the old weights, so
-    the new model has none.
+    The networks' shapes and shares stay, and so does the scaling of inputs and outputs. A weight
+    of 0 is a connection that was pruned or never made, and stays 0. Held-out scores and intervals
+    described the old weights, so the new model has none.
 
     Args:
         model: From `load` or `fit`, without memory.
@@ -61,7 +63,7 @@ def retrain(
             members.net,
             features,
             scaled,
-            trainer,
+            KeepPruned(as_trainer(trainer)),
             epochs=epochs,
             validation=validation,
             params=members.params,
@@ -85,13 +87,18 @@ def retrain(
     fitted, classes = predict.evaluate(result, codes), decoding.classes is not None
     if classes:
         targets, fitted = predict.all_classes(targets), predict.all_classes(fitted)
+    about: dict[str, Any] = {
+        "notes": (f"Trained further on {len(codes):,} rows, with no held-out score.",)
+    }
+    if "table" in model.about:  # later files are still read as the first one was
+        about["table"] = model.about["table"] | {"sha256": None}
     return dataclasses.replace(
         result,
         scores=tuple(
             scores.rows_for(decoding.names, "training", "jaxnet", targets, fitted, classes)
         ),
         runs=tuple(runs),
-        about={"notes": (f"Trained further on {len(codes):,} rows, with no held-out score.",)},
+        about=about,
     )
 
 

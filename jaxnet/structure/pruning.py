@@ -113,9 +113,7 @@ class Pruner:
             left, _ = jax.lax.fori_loop(
                 0, removals, lambda _, now: self._remove(now[0], now[1], rank), (weights, metric)
             )
-            moved = shared.retrain(
-                Penalised(objective, decay), left, 1.0 * (left != 0), self.epochs
-            )
+            moved = shared.settle(Penalised(objective, decay), left, 1.0 * (left != 0), self.epochs)
             return choose(moved.loss < best[1], (moved.weights, moved.loss), best)
 
         return jax.lax.fori_loop(0, trials, attempt, (jnp.nan * weights, jnp.inf))[0]

@@ -91,7 +91,7 @@ class Newton:
     def refit(self, layer: NetworkObjective, weights: Array) -> Array:
         """The output weights, trained from these."""
         objective = Penalised(layer, _RIDGE)
-        return shared.retrain(objective, weights, jnp.ones_like(weights), _NEWTON_STEPS).weights
+        return shared.settle(objective, weights, jnp.ones_like(weights), _NEWTON_STEPS).weights
 
 
 class _Phase(NamedTuple):

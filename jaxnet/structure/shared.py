@@ -18,7 +18,7 @@ from jaxnet.trainers.lm import lm
 
 Seeds = int | Iterable[int]
 
-_SETTLED = 1e-4  # retraining ends when an epoch lowers the loss by less than this share
+_SETTLED = 1e-4  # `settle` ends when an epoch lowers the loss by less than this share
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ def scored_by(objective: NetworkObjective, error: Any) -> NetworkObjective:
     return dataclasses.replace(objective, error=error)
 
 
-def retrain(objective: Objective, weights: Array, mask: Array, epochs: Any) -> State:
+def settle(objective: Objective, weights: Array, mask: Array, epochs: Any) -> State:
     """Run Levenberg-Marquardt on the weights whose mask is 1, until the loss settles."""
     trainer = lm(1e-2, decrease=0.2, increase=5.0, max_damping=1e6, min_grad=0.0)
 
