@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,38 +25,6 @@ class Arrangement(Protocol):
 
     def unflatten(self, vector: Any) -> Any:
         """The parameters' pytree."""
-
-
-class Layout(NamedTuple):
-    """Where the leaves of a pytree lie in one vector. Unlike `ravel_pytree`'s, it is hashable."""
-
-    structure: Any
-    shapes: tuple[tuple[int, ...], ...]
-
-    @classmethod
-    def of(cls, params: Any) -> Self:
-        leaves, structure = jax.tree.flatten(params)
-        return cls(structure, tuple(np.shape(leaf) for leaf in leaves))
-
-    @property
-    def sizes(self) -> list[int]:
-        return [math.prod(shape) for shape in self.shapes]
-
-    @property
-    def groups(self) -> np.ndarray:
-        """A group for each leaf."""
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    def flatten(self, params: Any) -> np.ndarray:
-        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)], dtype=float)
-
-    def unflatten(self, vector: Any) -> Any:
-        """The pytree of a vector, keeping any leading axes."""
-        ends = np.cumsum(self.sizes)
-        return self.structure.unflatten(
-            vector[..., end - size : end].reshape(vector.shape[:-1] + shape)
-            for end, size, shape in zip(ends, self.sizes, self.shapes, strict=True)
-        )
 
 
 @pytree

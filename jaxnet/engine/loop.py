@@ -12,8 +12,6 @@ from jaxnet.core.objective import Objective
 from jaxnet.core.pytrees import choose, pytree, static
 from jaxnet.trainers.base import State, Stop, Trainer
 
-SEGMENT = 256  # the most epochs in one compiled call, and so the length of its history buffer
-
 Entry = dict[str, Array]
 
 
@@ -105,46 +103,3 @@ class Task:
                 raise ValueError(f"record returns names that the history already uses: {taken}")
             entry |= recorded
         return jax.tree.map(jnp.asarray, entry)
-
-
-def start_block(task: Task, weights: Array, seeds: Array) -> tuple[Run, Entry]:
-    """Start a block of members. Every array has the members on its first axis."""
-    # Weak types are made firm here, because they would not survive the trip through the host.
-    return jax.tree.map(lambda a: a.astype(a.dtype), _over_members(task.start)(weights, seeds))
-
-
-def advance_block(task: Task, runs: Run, epochs: Array, spare: Array) -> tuple[Run, Entry]:
-    """Run a block for up to `epochs` epochs, or until at most `spare` members are still running.
-
-    Returns the members and their entries, (SEGMENT, members, ...). A member's entries are the
-    first so many, as many as the epochs it gained.
-    """
-    epoch = jax.jit(_over_members(task.epoch))  # so that it is traced once, for shapes and body
-    blank = jax.tree.map(
-        lambda entry: jnp.zeros((SEGMENT, *entry.shape), entry.dtype),
-        jax.eval_shape(epoch, runs)[1],
-    )
-
-    def unfinished(carry: tuple[Array, Run, Entry]) -> Array:
-        done, runs, _ = carry
-        return (done < epochs) & (jnp.sum(runs.stop == Stop.RUNNING) > spare)
-
-    def advance(carry: tuple[Array, Run, Entry]) -> tuple[Array, Run, Entry]:
-        done, runs, entries = carry
-        runs, entry = epoch(runs)
-        write = jax.lax.dynamic_update_index_in_dim
-        return done + 1, runs, jax.tree.map(lambda a, b: write(a, b, done, 0), entries, entry)
-
-    return jax.lax.while_loop(unfinished, advance, (jnp.int32(0), runs, blank))[1:]
-
-
-def _over_members(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.vmap`, except that a block of one drops its axis, for which XLA would copy tables."""
-
-    def mapped(*block: Any) -> Any:
-        if len(jax.tree.leaves(block)[0]) > 1:
-            return jax.vmap(function)(*block)
-        member = function(*jax.tree.map(lambda leaf: leaf[0], block))
-        return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), member)
-
-    return mapped

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import joblib
@@ -14,6 +14,8 @@ import scipy.linalg  # noqa: F401  JAX's LAPACK; it must be loaded for its threa
 import threadpoolctl
 
 from jaxnet.core.curvature import prefers_dual
+
+T = TypeVar("T")
 
 _COMPILED_KEPT = 96  # a compiled loop holds megabytes, so a long-lived process lets old ones go
 # In jaxlib 0.10 the older emitters halve the time to compile, and double that of a tanh.
@@ -121,28 +123,32 @@ def _gigabytes(count: int) -> str:
     return f"{count / 1e9:,.2f} GB"
 
 
-def compiled(
-    function: Callable[..., Any], *args: Any, device: Any = None, quick: bool = False
-) -> Callable[..., Any]:
-    """`function`, compiled for arguments like these: once, however many threads ask at a time.
+def compiled(function: Callable[..., Any], *args: Any, quick: bool = False) -> Callable[..., Any]:
+    """`function`, compiled for arguments like these, once."""
+    return once(compile_anew, *args, function=function, quick=quick)
 
-    `quick` is for code that will take longer to compile than to run.
-    """
+
+def compile_anew(*args: Any, function: Callable[..., Any], quick: bool) -> Callable[..., Any]:
+    """`quick` is for code that will take longer to compile than to run."""
+    # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
+    return jax.jit(functools.partial(function)).lower(*args).compile(_QUICK if quick else None)
+
+
+def once(build: Callable[..., T], *args: Any, **settings: Hashable) -> T:
+    """The result of `build` for arrays of these shapes, however many threads ask at a time."""
     leaves, structure = jax.tree.flatten(args)
     with _lookup_lock:
-        slot = _slot(function, structure, tuple(map(jax.typeof, leaves)), device, quick)
+        slot = _slot(build, structure, *map(jax.typeof, leaves), *settings.items())
     with slot.lock:
-        if slot.code is None:
-            # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
-            lowered = jax.jit(functools.partial(function)).lower(*args)
-            slot.code = lowered.compile(_QUICK if quick else None)
-        return slot.code
+        if slot.built is None:
+            slot.built = build(*args, **settings)
+        return slot.built
 
 
 class _Slot:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.code: Callable[..., Any] | None = None
+        self.built: Any = None
 
 
 _lookup_lock = threading.Lock()

@@ -14,7 +14,8 @@ from jaxnet.core.losses import CrossEntropy, SquaredError, as_loss
 from jaxnet.core.network import Network, as_params, flatten, unflatten
 from jaxnet.core.network_objective import NetworkObjective
 from jaxnet.core.objective import Objective
-from jaxnet.core.residual_objective import Layout, ResidualObjective
+from jaxnet.core.pytrees import Layout
+from jaxnet.core.residual_objective import ResidualObjective
 from jaxnet.core.slopes import with_slopes
 from jaxnet.engine.ensemble import mean_squared_errors
 from jaxnet.engine.machine import Size

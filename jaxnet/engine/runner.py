@@ -10,22 +10,25 @@ import collections
 import concurrent.futures
 import contextlib
 import math
-import queue
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from jaxnet.engine import machine
-from jaxnet.engine.loop import SEGMENT, Best, Run, Task, advance_block, start_block
+from jaxnet.engine.loop import Best, Run, Task
+from jaxnet.engine.segment import CARRY_ON, EMPTY, LONGEST, Segment
 from jaxnet.trainers.base import Stop
 
+T = TypeVar("T")
+
 _SEGMENT_SECONDS = 0.1  # long enough to hide Python's share, short enough for a prompt Ctrl-C
-_EMPTY = -1
+_CHEAP_TO_COPY = 2**16  # bytes; a smaller array goes along with each call
+_STOP_WORDS = np.array([reason.words for reason in Stop])
 
 
 class Job(NamedTuple):
@@ -53,53 +56,63 @@ class Outcome(NamedTuple):
 def run(jobs: Sequence[Job]) -> list[Outcome]:
     """Train every member of every job. Jobs share the cores, so one's stragglers idle none."""
     fitting = min((job.size.blocks_that_fit(len(job.seeds)) for job in jobs), default=1)
-    lanes = machine.lanes()[:fitting]
-    free_lanes: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    for device in lanes:
-        free_lanes.put(device)
+    rosters = [_Roster(job) for job in jobs]
+    blocks = [math.ceil(len(roster.waiting) / roster.width) for roster in rosters]
+    lanes = machine.lanes()[: max(min(fitting, sum(blocks)), 1)]
+    # Each job gets a thread before any gets two, so that different shapes compile side by side.
+    turns = collections.deque(rosters * len(lanes))
     cancelled = threading.Event()
 
-    def work(roster: _Roster) -> None:
-        device = free_lanes.get()
+    def work(device: Any, after_segment: Callable[[], Any] = lambda: None) -> None:
         try:
-            with machine.full_precision(), jax.default_device(device):
-                _Block(roster, device).drain(cancelled)
-        finally:
-            free_lanes.put(device)
+            with machine.full_precision():
+                while taken := _take(turns, 1):
+                    for _ in _Block.drain(taken[0], device):
+                        after_segment()
+                        if cancelled.is_set():
+                            return
+        except BaseException:
+            cancelled.set()
+            raise
 
-    rosters = [_Roster(job) for job in jobs]
     with (
         machine.single_threaded_blas,
         concurrent.futures.ThreadPoolExecutor(len(lanes), "jaxnet") as pool,
-        _progress_bar() as show,
+        _progress_bar(rosters) as show,
     ):
         try:
-            pending = {
-                pool.submit(work, roster)
-                for roster in rosters
-                for _ in range(min(len(lanes), math.ceil(len(roster.waiting) / roster.width)))
-            }
-            while pending:
-                done, pending = concurrent.futures.wait(pending, 0.2, "FIRST_EXCEPTION")
-                for future in done:
-                    future.result()
-                show(np.concatenate([roster.progress for roster in rosters]).mean())
+            others = [pool.submit(work, device) for device in lanes[1:]]
+            work(lanes[0], show)  # in this thread, since waking another costs a small job dearly
+            while concurrent.futures.wait(others, 0.2).not_done:
+                show()
+            for other in others:
+                other.result()
         finally:
             cancelled.set()
     return [roster.outcome() for roster in rosters]
 
 
 @contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[float], Any]]:
+def _progress_bar(rosters: Sequence["_Roster"]) -> Iterator[Callable[[], Any]]:
     """A function that shows the share done, on a terminal and after the first second only."""
     if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda share: None
+        yield lambda: None
         return
     from tqdm import tqdm
 
     layout = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(total=1.0, delay=1.0, leave=False, miniters=0, bar_format=layout) as bar:
-        yield lambda share: bar.update(share - bar.n)
+    members = sum(len(roster.job.seeds) for roster in rosters)
+    with tqdm(total=members, delay=1.0, leave=False, miniters=0, bar_format=layout) as bar:
+        yield lambda: bar.update(min(sum(roster.done for roster in rosters), members) - bar.n)
+
+
+def _take(waiting: collections.deque[T], count: int) -> list[T]:
+    """Up to `count` from the front of a queue that other threads take from too."""
+    taken = []
+    with contextlib.suppress(IndexError):
+        for _ in range(count):
+            taken.append(waiting.popleft())
+    return taken
 
 
 class _Roster:
@@ -110,121 +123,97 @@ class _Roster:
         self.job = job
         self.width = job.size.width if job.vmapped else 1
         self.waiting = collections.deque(range(members))
-        self.progress = np.zeros(members)
-        self.entries: list[list[Any]] = [[] for _ in range(members)]
+        self.done = 0.0  # members, or parts of them, for the progress bar
+        self.entries: list[list[np.ndarray]] = [[] for _ in range(members)]
         self.results: list[Any] = [None] * members
-
-    def take(self, count: int) -> list[int]:
-        taken = []
-        with contextlib.suppress(IndexError):
-            for _ in range(count):
-                taken.append(self.waiting.popleft())
-        return taken
+        self.segment: Segment
 
     def outcome(self) -> Outcome:
-        best, epochs, stop, figures = jax.tree.map(lambda *each: np.stack(each), *self.results)
-        structure = jax.tree.structure(self.entries[0][0])
-        history = [
-            np.full((len(epochs), epochs.max() + 1, *leaf.shape[1:]), np.nan)
-            for leaf in jax.tree.leaves(self.entries[0][0])
-        ]
-        for member, pieces in enumerate(self.entries):
-            for table, *parts in zip(history, *map(jax.tree.leaves, pieces), strict=True):
-                table[member, : epochs[member] + 1] = np.concatenate(parts)
-            pieces.clear()
-        words = np.array([reason.words for reason in Stop])[stop]
-        return Outcome(
-            best, epochs.astype(int), words, figures, jax.tree.unflatten(structure, history)
+        results = jax.tree.map(
+            lambda dtype, *each: np.array(each, dtype), _result(self.segment.dtypes), *self.results
         )
+        best, epochs, stop, figures = results
+        history = np.full((len(epochs), epochs.max() + 1, self.entries[0][0].shape[1]), np.nan)
+        for member, pieces in enumerate(self.entries):
+            np.concatenate(pieces, out=history[member, : epochs[member] + 1])
+            pieces.clear()
+        history = self.segment.entries.unflatten(history)
+        return Outcome(best, epochs.astype(int), _STOP_WORDS[stop], figures, history)
+
+
+def _result(run: Run) -> tuple[Any, ...]:
+    return run.best, run.epoch, run.stop, run.state.figures
 
 
 class _Block:
     """The members that one thread is training."""
 
+    @classmethod
+    def drain(cls, roster: _Roster, device: Any) -> Iterator[None]:
+        """Train until nobody is left waiting, pausing after each segment."""
+        if not (taken := _take(roster.waiting, roster.width)):
+            return
+        block = cls(roster, device)
+        while taken or len(block.empty) < roster.width:
+            block.advance(taken)
+            yield
+            taken = _take(roster.waiting, len(block.empty))
+
     def __init__(self, roster: _Roster, device: Any) -> None:
-        self.roster, self.job, self.device = roster, roster.job, device
-        self.members = np.full(roster.width, _EMPTY)
+        self.roster, self.job = roster, roster.job
+        self.task = jax.tree.map(lambda leaf: self._placed(leaf, device), self.job.task)
+        self.starts = self.job.starts[[0] * roster.width]
+        self.segment = roster.segment = machine.once(
+            Segment, self.task, self.starts, device=device, quick=self.job.quick
+        )
+        self.packed = np.zeros((roster.width, sum(self.segment.runs.sizes)))
+        self.runs: Any = self.segment.runs.unflatten(self.packed)  # views of it
+        self.members: dict[int, int] = {}  # by place
         self.seconds = np.zeros(roster.width)
-        self.segment = 1
-        self.code: dict[Callable[..., Any], Callable[..., Any]] = {}
-        self.runs: Run
 
-    def drain(self, cancelled: threading.Event) -> None:
-        """Train until nobody is left waiting."""
-        if cancelled.is_set() or not self.roster.waiting:
-            return
-        self.task = jax.device_put(jax.tree.map(self._in_precision, self.job.task), self.device)
-        while not cancelled.is_set():
-            self._refill()
-            if np.all(self.members == _EMPTY):
-                return
-            self._advance()
-            self._retire()
+    @property
+    def empty(self) -> list[int]:
+        return [place for place in range(self.roster.width) if place not in self.members]
 
-    def _in_precision(self, leaf: Any) -> np.ndarray:
-        leaf = np.asarray(leaf)
-        return leaf.astype(self.job.starts.dtype, copy=False) if leaf.dtype.kind == "f" else leaf
+    def advance(self, newcomers: Sequence[int]) -> None:
+        """Put these members in empty places, run one segment, and retire those that finish."""
+        roster, job, runs = self.roster, self.job, self.runs
+        seeds = np.full(roster.width, CARRY_ON, np.int64)
+        seeds[self.empty] = EMPTY if newcomers else CARRY_ON
+        for place, member in zip(self.empty, newcomers, strict=False):
+            self.members[place], self.seconds[place], runs.epoch[place] = member, 0.0, 0
+            self.starts[place], seeds[place] = job.starts[member], job.seeds[member]
+        before = runs.epoch.copy()
+        history = self._call(seeds, before)
 
-    def _call(self, function: Callable[..., Any], *args: Any) -> tuple[Run, Any, float]:
-        if function not in self.code:
-            self.code[function] = machine.compiled(
-                function, self.task, *args, device=self.device, quick=self.job.quick
-            )
-        began = time.perf_counter()
-        runs, entries = jax.tree.map(np.asarray, self.code[function](self.task, *args))
-        return runs, entries, time.perf_counter() - began
+        for place, member in list(self.members.items()):
+            gained, carried = int(runs.epoch[place] - before[place]), int(seeds[place] == CARRY_ON)
+            roster.entries[member].append(history[carried : gained + 1, place].copy())
+            if runs.stop[place] == Stop.RUNNING and self.seconds[place] > job.time_limit:
+                runs.stop[place] = Stop.TIME
+            if runs.stop[place] == Stop.RUNNING:
+                roster.done += gained / job.task.epochs
+                continue
+            roster.done += 1 - before[place] / max(job.task.epochs, 1)
+            roster.results[member] = jax.tree.map(lambda a, p=place: a[p].copy(), _result(runs))
+            del self.members[place]
 
-    def _refill(self) -> None:
-        empty = np.flatnonzero(self.members == _EMPTY)
-        taken = self.roster.take(len(empty))
-        if not taken:
-            return
-        places = empty[: len(taken)]
-        self.members[places], self.seconds[places] = taken, 0.0
-        # An empty place computes a copy of a real member, and is marked finished below.
-        who = np.where(self.members == _EMPTY, taken[0], self.members)
-        runs, entries, _ = self._call(start_block, self.job.starts[who], self.job.seeds[who])
-        for place, member in zip(places, taken, strict=True):
-            self._log(member, entries, (slice(place, place + 1),))
-        if len(empty) < len(who):
-            fresh = np.isin(np.arange(len(who)), places)
-            runs = jax.tree.map(lambda new, old: np.where(fresh, new.T, old.T).T, runs, self.runs)
-        self._stop(runs, self.members == _EMPTY, Stop.EPOCHS)
-
-    def _advance(self) -> None:
+    def _call(self, seeds: np.ndarray, before: np.ndarray) -> np.ndarray:
+        segment, aim = self.segment, min(_SEGMENT_SECONDS, self.job.time_limit / 10)
+        epochs = min(max(aim / segment.epoch_seconds, 1), LONGEST)
         # While others wait, come back for them as soon as half the block has finished.
         spare = (self.roster.width - 1) // 2 if self.roster.waiting else 0
-        runs, entries, seconds = self._call(
-            advance_block, self.runs, np.int32(self.segment), np.int32(spare)
+        began = time.perf_counter()
+        self.packed[:], history = segment.code(
+            self.task, self.packed, self.starts, seeds, np.array([epochs, spare], np.int32)
         )
-        gained = runs.epoch - self.runs.epoch
-        for place in np.flatnonzero(gained):
-            self._log(self.members[place], entries, (slice(gained[place]), place))
+        seconds = time.perf_counter() - began + 1e-9
         self.seconds += seconds
-        if gained.any():
-            aim = min(_SEGMENT_SECONDS, self.job.time_limit / 10)
-            self.segment = min(max(int(aim * gained.max() / (seconds + 1e-9)), 1), SEGMENT)
-        late = (self.seconds > self.job.time_limit) & (runs.stop == Stop.RUNNING)
-        self._stop(runs, late, Stop.TIME)
+        segment.epoch_seconds = seconds / max((self.runs.epoch - before).max(), 1)
+        return np.asarray(history)
 
-    def _retire(self) -> None:
-        runs = self.runs
-        for place in np.flatnonzero(self.members != _EMPTY):
-            member = self.members[place]
-            if runs.stop[place] == Stop.RUNNING:
-                self.roster.progress[member] = runs.epoch[place] / self.job.task.epochs
-                continue
-            result = (runs.best, runs.epoch, runs.stop, runs.state.figures)
-            self.roster.results[member] = _copy_of(result, (place,))
-            self.roster.progress[member], self.members[place] = 1.0, _EMPTY
-
-    def _stop(self, runs: Run, where: np.ndarray, reason: Stop) -> None:
-        self.runs = runs._replace(stop=np.where(where, np.int32(reason), runs.stop))  # type: ignore[arg-type]
-
-    def _log(self, member: int, entries: Any, index: tuple[Any, ...]) -> None:
-        self.roster.entries[member].append(_copy_of(entries, index))
-
-
-def _copy_of(tree: Any, index: tuple[Any, ...]) -> Any:
-    """One member's part of a block's arrays; a view would keep the whole block alive."""
-    return jax.tree.map(lambda leaf: leaf[index].copy(), tree)
+    def _placed(self, leaf: Any, device: Any) -> Any:
+        leaf = np.asarray(leaf)
+        if leaf.dtype.kind == "f":
+            leaf = leaf.astype(self.job.starts.dtype, copy=False)
+        return jax.device_put(leaf, device) if leaf.nbytes > _CHEAP_TO_COPY else leaf
