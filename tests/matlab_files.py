@@ -26,6 +26,8 @@ PROCESSING = {
     "removeconstantrows_reverse": (
         "b = zeros(s.xrows,size(a,2)); b(s.keep,:) = a; b(s.remove,:) = s.constants;"
     ),
+    "removerows_apply": "b = a(s.keep_ind,:);",
+    "processpca_apply": "b = s.transform * a;",
     "fixunknowns_apply": (
         "b = []; for i = 1:size(a,1), row = a(i,:); if any(s.unknown == i), known = ~isnan(row); "
         "row(~known) = s.xmeans(i); row = [row; known]; end; b = [b; row]; end"
@@ -48,6 +50,10 @@ def apply(steps, x):
     for name, s in steps:
         if name == "removeconstantrows":
             x = x[np.array(s["keep"]) - 1]
+        elif name == "removerows":
+            x = x[np.array(s["keep_ind"]) - 1]
+        elif name == "processpca":
+            x = s["transform"] @ x
         elif name == "fixunknowns":
             rows = [
                 [s["xmeans"][i] if np.isnan(v) else v, ~np.isnan(v)]
@@ -154,6 +160,12 @@ def _networks(rng):
     yield "closed_narx", Net([(1, one)], layers, {2: two})
     yield "closed_constants", Net([(1, one)], layers, {2: [constants(3, 1), *two]})
     yield "closed_nar", Net([], [layer("tansig", 4, a2=(1, 1, 2)), output()], {2: one})
+
+    pca = "processpca", {"transform": rng.normal(0, 0.5, (3, 4))}
+    steps = [("removerows", {"keep_ind": [1, 2, 4, 5]}), std(4), pca, minmax(3)]
+    yield "pca", Net([(6, steps)], [hidden, output()], {2: one})
+    layers = [layer("tansig", 4, x1=(2, 0, 2)), output()]
+    yield "delayed_pca", Net([(4, [pca, constants(3, 2), std(2)])], layers, {2: one})
 
 
 NETS = dict(_networks(np.random.default_rng(0)))

@@ -9,6 +9,7 @@ import pytest
 import scipy.io
 
 import jaxnet
+from jaxnet.cli.main import main
 from jaxnet.files.matlab import m_file
 from tests.matlab_files import (
     NETS,
@@ -91,6 +92,13 @@ def edited(*pairs, text=FITNET):
     return text
 
 
+def test_an_export_never_replaces_its_own_source(written, capsys):
+    path = written(FITNET)
+    assert main(["export", f"{path}:input", str(path), "--force"]) == 1
+    assert "the model itself" in capsys.readouterr().err
+    assert path.read_text() == FITNET
+
+
 HEADER = "function [y1] = f(x1)\n"
 LAST = "y1 = temp;"
 HARMLESS = {
@@ -151,7 +159,7 @@ def test_inputs_given_one_by_one_keep_their_names(written):
             "compet_apply(negdist_apply(IW1_1,xp1))",
             "self-organising map",
         ),
-        ("mapminmax_apply(x1", "processpca_apply(x1", "uses processpca"),
+        ("mapminmax_apply(x1", "lvqoutputs_apply(x1", "uses lvqoutputs"),
         (FITNET, "function y = f(x)\ny = 2*x;\n", "not a file from genFunction"),
         (FITNET[300:], "", "cut short"),
     ],

@@ -125,7 +125,7 @@ def changed(field, place, value):
         (changed("inputWeights", (0, 0), {"weightFcn": "negdist"}), "self-organising map"),
         (changed("layers", (0, 0), {"netInputFcn": "netprod"}), "radial basis network"),
         (changed("layers", (0, 0), {"transferFcn": "netinv"}), "uses netinv"),
-        (changed("inputs", (0, 0), {"processFcns": cells(["processpca"])}), "uses processpca"),
+        (changed("inputs", (0, 0), {"processFcns": cells(["lvqoutputs"])}), "uses lvqoutputs"),
         (changed("inputs", (0, 0), {"size": 10**9}), "past the limit"),
         (changed("inputWeights", (0, 0), {"delays": 10**9}), "past the limit"),
         (changed("inputWeights", (0, 0), {"delays": [0, 1]}), r"\(4, 3\), where \(4, 6\)"),

@@ -12,6 +12,11 @@ from jaxnet.models.model import Model
 _MATLAB = re.compile(r"(?P<file>.*\.(?P<suffix>mat|m))(?::(?P<choice>[^:/\\]+))?", re.I | re.S)
 
 
+def file_of(path: str) -> Path:
+    """The file that `load` reads, without the name after a colon."""
+    return Path(matlab["file"] if (matlab := _MATLAB.fullmatch(path)) else path)
+
+
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `save` wrote, or a MATLAB network from a .mat or genFunction .m file.
 

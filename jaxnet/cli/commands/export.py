@@ -30,10 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from jaxnet.files import exports
-    from jaxnet.files.load import load
+    from jaxnet.files.load import file_of, load
 
     out = arguments.out
     content = exports.to_bytes(load(arguments.model), out, arguments.name)
+    if out.exists() and out.samefile(file_of(arguments.model)):
+        raise ValueError(f"the export would replace {out}, the model itself; choose another name")
     if out.exists() and out.read_bytes() != content and not arguments.force:
         raise ValueError(f"{out} holds something else; choose another name, or use --force")
     write_atomically({out: content})

@@ -58,6 +58,24 @@ class Blueprint(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def through(link: Link, source: Source, matrix: np.ndarray) -> Link:
+    """The link from another source, of which its own source is `matrix` times."""
+    fits = link.delays and link.weights.shape[1:] == (len(link.delays) * len(matrix),)
+    require(fits, f"the weights from {link.source[0]} {link.source[1] + 1} do not fit it")
+    taps = np.split(link.weights, len(link.delays), axis=1)
+    return Link(source, link.delays, np.hstack([tap @ matrix for tap in taps]))
+
+
+def rerouted(
+    layer: Layer, old: Source, new: Source, slopes: np.ndarray, offsets: np.ndarray
+) -> Layer:
+    """The layer reading `new` in place of `old`, which is slopes × new + offsets."""
+    links = tuple(through(k, new, slopes) if k.source == old else k for k in layer.links)
+    own = (link for link in layer.links if link.source == old)
+    shift = sum(link.weights @ np.tile(offsets, len(link.delays)) for link in own)
+    return Layer(layer.transfer, layer.bias + shift, links)
+
+
 def unsupported(function: str) -> ValueError:
     """The refusal of a network that needs this function of MATLAB's."""
     what = f"is {_KINDS[function]} ({function})" if function in _KINDS else f"uses {function[:40]}"

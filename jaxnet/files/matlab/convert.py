@@ -10,7 +10,17 @@ import scipy.linalg
 from jaxnet.core import network
 from jaxnet.core.transfers import TRANSFERS
 from jaxnet.files.matlab import processing
-from jaxnet.files.matlab.blueprint import Blueprint, Input, Layer, Link, require, unsupported
+from jaxnet.files.matlab.blueprint import (
+    Blueprint,
+    Input,
+    Layer,
+    Link,
+    Source,
+    require,
+    rerouted,
+    through,
+    unsupported,
+)
 from jaxnet.models.columns import Column
 from jaxnet.models.encoding import Encoding, Feature
 from jaxnet.models.memory import Memory
@@ -24,6 +34,7 @@ MAX_WEIGHTS = 50_000_000
 
 def to_model(blueprint: Blueprint) -> Model:
     """The model, or a ValueError that names what stands in the way."""
+    blueprint = processing.without_pca(blueprint)
     _check(blueprint)
     layers, last, decoding = _with_one_output(blueprint)
     closed = _loop_closed(blueprint, layers, last, decoding)
@@ -121,18 +132,12 @@ def _fed_from(gatherer: int, gathering: Sequence[Link], layer: Layer) -> Layer:
     """The layer, taking its past outputs from the gatherer, where measurements can replace them."""
     picks = {link.source: link.weights for link in gathering}
     links = (
-        _through(link, ("layer", gatherer), picks[link.source].T)
+        through(link, ("layer", gatherer), picks[link.source].T)
         if link.source in picks and all(link.delays)
         else link
         for link in layer.links
     )
     return layer._replace(links=tuple(links))
-
-
-def _through(link: Link, source: tuple, matrix: np.ndarray) -> Link:
-    """The link from another source, of which its own source is `matrix` times."""
-    taps = np.split(link.weights, len(link.delays), axis=1)
-    return Link(source, link.delays, np.hstack([tap @ matrix for tap in taps]))
 
 
 def _loop_closed(
@@ -141,7 +146,8 @@ def _loop_closed(
     """The layers with the measured output as feedback. None if it must stay an input."""
     if blueprint.open_loop is None:
         return None
-    source, measured = ("input", blueprint.open_loop), blueprint.inputs[blueprint.open_loop]
+    source: Source = "input", blueprint.open_loop
+    measured = blueprint.inputs[blueprint.open_loop]
     features = processing.features(measured)
     links = [link for layer in layers for link in layer.links]
     if (
@@ -158,15 +164,7 @@ def _loop_closed(
     for row, feature in enumerate(features):
         slopes[row, feature.column] = decoding.scale[feature.column] / feature.scale
         offsets[row] = (decoding.centre[feature.column] - feature.centre) / feature.scale
-
-    def closed(layer: Layer) -> Layer:
-        own = [link for link in layer.links if link.source == source]
-        shift = sum(link.weights @ np.tile(offsets, len(link.delays)) for link in own)
-        others = (link for link in layer.links if link.source != source)
-        rerouted = (_through(link, ("layer", last), slopes) for link in own)
-        return Layer(layer.transfer, layer.bias + shift, (*others, *rerouted))
-
-    return [closed(layer) for layer in layers]
+    return [rerouted(layer, source, ("layer", last), slopes, offsets) for layer in layers]
 
 
 def _encoding(inputs: dict[int, Input]) -> tuple[Encoding, dict[int, int]]:

@@ -134,8 +134,8 @@ def _layer(layer: Sum, links: list[Link]) -> Layer:
 
 def _input(argument: Argument, steps: tuple[Step, ...], processed: int, declared: int) -> Input:
     size = processing.size_before(steps, processed)
-    if steps and steps[0].name == "removeconstantrows":
-        # Only the header's comment counts constant columns that come after the last one kept.
+    if steps and steps[0].name in ("removeconstantrows", "removerows"):
+        # Only the header's comment counts unused columns that come after the last one kept.
         size = max(size, declared, len(argument.names))
     return Input(size, steps, None, argument.names)
 
@@ -148,7 +148,7 @@ def _looks_like_feedback(blueprint: Blueprint) -> bool:
     recurrent = any(link.source[0] == "layer" and any(link.delays) for link in links)
     if len(blueprint.outputs) > 1 or not own or recurrent or any(0 in k.delays for k in own):
         return False
-    measured = blueprint.inputs[-1]
+    measured = processing.without_pca(blueprint).inputs[-1]
     unit, centre, scale = processing.unscaling(
         output.steps, len(blueprint.layers[output.layer].bias)
     )

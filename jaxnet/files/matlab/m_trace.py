@@ -17,10 +17,11 @@ from jaxnet.files.matlab.blueprint import Step, unsupported
 from jaxnet.files.matlab.m_syntax import Assignment, Function, Matrix, Tree
 
 _MOST_TERMS = 1_000  # in a layer's sum, and delays in a range
-_STEPS = (*processing.SCALINGS, "removeconstantrows", "fixunknowns")
+_STEPS = (*processing.SCALINGS, "removeconstantrows", "removerows", "fixunknowns", "processpca")
 _FIELDS = (
     *("gain", "xoffset", "ymin", "ymean"),
     *("keep", "remove", "constants", "xrows", "unknown", "xmeans"),
+    *("keep_ind", "remove_ind", "transform"),
 )
 
 
@@ -245,7 +246,7 @@ class Trace:
         if not isinstance(name, str):
             raise _UnclearError
         if name in self._variables:
-            return {re.split("[._]", name)[-1]: self._constant(name)}
+            return {re.split("[._](?!ind$)", name)[-1]: self._constant(name)}
         fields = (field for field in _FIELDS if f"{name}.{field}" in self._variables)
         return {field: self._constant(f"{name}.{field}") for field in fields}
 

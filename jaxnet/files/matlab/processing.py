@@ -6,10 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnet.files.matlab.blueprint import Input, Step, require, unsupported
+from jaxnet.files.matlab.blueprint import (
+    Blueprint,
+    Input,
+    Source,
+    Step,
+    require,
+    rerouted,
+    unsupported,
+)
 from jaxnet.models.encoding import Feature
 
 SCALINGS = ("mapminmax", "mapstd")
+_KEPT_ROWS = {"removeconstantrows": "keep", "removerows": "keep_ind"}
 
 
 class Unscaling(NamedTuple):
@@ -32,13 +41,34 @@ def features(source: Input, first_column: int = 0) -> list[Feature]:
                 )
                 for feature, centre, scale in pairs
             ]
-        elif step.name == "removeconstantrows":
-            made = [made[row] for row in _rows(step, "keep", len(made))]
+        elif step.name in _KEPT_ROWS:
+            made = [made[row] for row in _rows(step, _KEPT_ROWS[step.name], len(made))]
         elif step.name == "fixunknowns":
             made = _with_flags(made, step)
         else:
             raise unsupported(step.name)
     return made
+
+
+def without_pca(blueprint: Blueprint) -> Blueprint:
+    """The same network, with each processpca and the steps after it folded into the weights."""
+    inputs, layers = list(blueprint.inputs), blueprint.layers
+    for number, source in enumerate(inputs):
+        for place, step in reversed(list(enumerate(source.steps))):
+            if step.name != "processpca":
+                continue
+            require("transform" in step.settings, "processpca lacks its setting transform")
+            transform, steps = step.settings["transform"], inputs[number].steps
+            after = features(Input(len(transform), steps[place + 1 :]))
+            if not all(math.isnan(feature.fill) for feature in after):
+                raise unsupported("fixunknowns after processpca")
+            matrix = transform[[feature.column for feature in after]]
+            centre, scale = (np.array([getattr(f, k) for f in after]) for k in ("centre", "scale"))
+            own: Source = "input", number
+            slopes, offsets = matrix / scale[:, None], -centre / scale
+            layers = tuple(rerouted(layer, own, own, slopes, offsets) for layer in layers)
+            inputs[number] = source._replace(steps=steps[:place])
+    return blueprint._replace(inputs=tuple(inputs), layers=layers)
 
 
 def unscaling(steps: Sequence[Step], units: int) -> Unscaling:
@@ -85,10 +115,13 @@ def size_before(steps: Sequence[Step], size: int) -> int:
     for step in reversed(steps):
         if step.name == "fixunknowns":
             size = len(_setting(step, "xmeans"))
-        elif step.name == "removeconstantrows":
-            mentioned = (step.settings.get(name, ()) for name in ("keep", "remove", "xrows"))
+        elif step.name == "processpca":
+            size = step.settings.get("transform", np.empty(0)).shape[-1]
+        elif step.name in _KEPT_ROWS:
+            fields = ("keep", "remove", "keep_ind", "remove_ind", "xrows")
+            mentioned = (step.settings.get(name, ()) for name in fields)
             last = max(np.max(rows, initial=0) for rows in mentioned)
-            require(np.isfinite(last), "removeconstantrows names no real row")
+            require(np.isfinite(last), f"{step.name} names no real row")
             size = int(last)
     return size
 
