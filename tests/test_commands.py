@@ -139,6 +139,12 @@ def test_predict_remembers_the_code_for_a_gap(model, output, tmp_path):
     )
 
 
+def test_predict_refuses_percent_signs_that_training_lacked(folder, capsys, tmp_path):
+    TEST.assign(temp=TEST["temp"].map("{}%".format)).to_csv(tmp_path / "new.csv", index=False)
+    assert run("predict", folder / "fit" / "model.npz", tmp_path / "new.csv") == 1
+    assert "the % in column 'temp'" in capsys.readouterr().err
+
+
 def test_predict_with_unnamed_columns_and_no_intervals(model, output, tmp_path):
     unnamed = dataclasses.replace(model.encoding, named=False)
     bare = dataclasses.replace(model, encoding=unnamed, uncertainty=None, about={})

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import xlsxwriter
 
 import jaxnet
-from jaxnet.files.tables import csv_bytes, grid
+from jaxnet.files.tables import Table, csv_bytes, grid
 
 _rng = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -76,6 +77,10 @@ SAVED = {
     "header again": TEXT.replace(BODY.splitlines()[6], f"{HEADER}\n{BODY.splitlines()[6]}"),
     "a slip of the shift key": TEXT.replace("Pd", "PD", 1),
     "workbook": workbook({"About": [["Notes"]], "Data": [["Runs"], [], *CELLS]}),
+    "settings": "Gain,5,Offset,0.2\nOperator,Ann,Lab,North\n\n" + TEXT,
+    "settings with no gap": "Gain,5,Offset,0.2\nRate,100,Range,10\n" + TEXT,
+    "a ruled header": f"{HEADER}\n-----,---,-----,---\n{BODY}",
+    "Excel's guard": HEADER + "\n" + re.sub(r"[^,\n]+", r'="\g<0>"', BODY),
     "Parquet": CLEAN.to_parquet(),
 }
 
@@ -122,6 +127,14 @@ def test_a_workbook_keeps_its_dates_merged_labels_and_points(read):
     }
 
 
+def test_a_workbooks_text_has_a_decimal_mark_of_its_own(read):
+    rows = [["stored", "mixed", "grouped"], [1.234, "1,5", "1.200"], [5.678, 2.5, 950]]
+    assert read(workbook({"S": rows})).to_numpy().tolist() == [
+        [1.234, 1.5, 1200],
+        [5.678, 2.5, 950],
+    ]
+
+
 def test_parquet_keeps_its_kinds(read):
     columns = {"code": pd.Categorical([1, 2]), "wait": pd.to_timedelta([1.5, 60], "s")}
     table = read(pd.DataFrame({**columns, "list": [[1], [2]]}).to_parquet())
@@ -148,6 +161,9 @@ def test_labels_that_look_like_something_else_are_kept(read):
         ("400,450,500,y\n3,2,7,1\n", {"400": [3], "450": [2], "500": [7], "y": [1]}),
         ("2theta,10mm,y\n3,2,7\n", {"2theta": [3], "10mm": [2], "y": [7]}),
         ("a,a\n1,2\n", {"a (column 1)": [1], "a (column 2)": [2]}),
+        ("In,,Out,\nT,P,T,x\n1,5,3,4\n", {"In T": [1], "P": [5], "Out T": [3], "x": [4]}),
+        ("Run,In,,y\n,T,P,\n1,5,3,4\n", {"Run": [1], "In T": [5], "In P": [3], "y": [4]}),
+        ("a,b\n1,7,8\n2,5,3\n", {"Unnamed: 0": [1, 2], "a": [7, 5], "b": [8, 3]}),
         ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
     ],
 )
@@ -158,6 +174,30 @@ def test_unusual_headers(read, content, expected):
 def test_the_centre_point_of_a_design_is_a_sample(read):
     corners = "".join(f"{a},{b},{c}\n" for a in (100, 200) for b in (10, 50) for c in (1.5, 3.5))
     assert len(read(f"a,b,c\n{corners}150,30,2.5\n")) == 9
+
+
+def test_the_third_step_of_a_ramp_is_not_a_total(read):
+    assert len(read("a,b\n10.25,1.125\n20.5,2.25\n30.75,3.375\n")) == 3
+
+
+def test_ratios_are_labels_unless_a_model_took_them_as_numbers(read, tmp_path):
+    assert read("mix ratio,duration\n1:10,1:10\n1:30,1:30\n").loc[3].tolist() == ["1:30", 1.5]
+    assert Table(tmp_path / "table").frame(["mix ratio"], {"mix ratio": "number"}).iloc[1, 0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("row", "earlier", "month"),
+    [
+        ("01/02/2024,13/02/2024", None, 2),
+        ("01/02/2024,02/13/2024", None, 1),
+        ("01/02/2024,1", "mdy", 1),
+        ("01.02.2024,1", "mdy", 2),
+        ("13/02/2024,1", "mdy", 2),
+    ],
+)
+def test_the_order_of_a_date_comes_from_the_nearest_evidence(tmp_path, row, earlier, month):
+    (tmp_path / "t").write_text(f"a,b\n{row}\n")
+    assert Table(tmp_path / "t", like={"dates": earlier}).frame(["a"])["a"][2].month == month
 
 
 def test_a_subtotal_is_not_a_sample(read):
@@ -186,6 +226,11 @@ def test_codes_for_a_gap(read):
         (["01.02.2024", "01.03.2024"], {}, ["2024-02-01", "2024-03-01"]),
         (["01/02/2024", "01/03/2024"], {"dates": "mdy"}, ["2024-01-02", "2024-01-03"]),
         (["13-Feb-2024", "2024-03-01T02:00+02:00"], {}, ["2024-02-13", "2024-03-01"]),
+        (["24-01-15", "24-01-16"], {"dates": "ymd"}, ["2024-01-15", "2024-01-16"]),
+        (["31/12/69", "30/12/68"], {}, ["1969-12-31", "2068-12-30"]),
+        (["70:30", "50:50"], {}, ["70:30", "50:50"]),
+        (["1" * 20, "1" * 19 + "2"], {}, ["1" * 20, "1" * 19 + "2"]),
+        (["0:00:36", "2:30:00"], {}, [0.01, 2.5]),
         (["18.30.00", "00.00.00"], {}, [18.5, 0]),
         (["12:15 AM", "1:30:00 pm"], {}, [0.25, 13.5]),
         (["12.5%", "50%"], {}, [0.125, 0.5]),
@@ -210,6 +255,21 @@ def test_kinds_of_column(read, cells, options, expected):
         ("x,y\n1,1\n2,2\n3,3\n4,oops\n", {}, "'oops' in row 5"),
         ("s,x\nA,n.d.\nB,2\nC,3\nD,lost\n", {}, "'n.d.' in row 2, 'lost' in row 5"),
         ("x,y\n1 kg,1\n2 kg,2\n", {}, "should hold numbers"),
+        *(
+            (f"x,y\n{cell},1\n{cell},2\n", {}, "should hold numbers")
+            for cell in ("1.2 ± 0.1", "1.23(4)", "2×10^3", "9.5 kg/m3", "12:30.5")
+        ),
+        ("s,x\nr1,failed\nr2,2\nr3,3\n", {}, "'failed' in row 2"),
+        ("x,y\n59:10,1\n1:02:03,2\n", {}, "one form.*'59:10' in row 2"),
+        ("x\ty\n1.200\t1\n950\t2\n", {}, "decimals or thousands"),
+        (workbook({"S": [["x", "y"], ["1,500", 1], [2.25, 2]]}), {}, "decimals or thousands"),
+        ("x,y\n24-01-15,1\n24-01-16,2\n", {}, "--dates ymd"),
+        ("x,y\n01/01/2024,01/02/2024\n", {}, "--dates dmy"),
+        ("x,y\n1,5,2\n3,5,4\n", {}, "2 names.*decimal commas"),
+        ("x;y\n1;0.5\n".encode("utf-16-le"), {}, "--encoding"),
+        (TEXT.encode("cp1252"), {"encoding": "utf-8"}, "can't decode"),
+        ("Flow rate  y\n1 2\n3 5\n", {"columns": "y"}, "no header; see --header"),
+        (workbook({"A": CELLS, "B": CELLS}), {"columns": "z"}, "--sheet chooses.*'B'"),
         ("x,y\n1,1\n1e999,2\n", {}, "'1e999' in row 3"),
         ("x;y\n1.5;1\n2,5;2\n3.5;3\n", {}, "'2,5' in row 3"),
         ("x;y\n1.234;1\n5.678;2\n", {}, "decimals or thousands.*--decimal"),

@@ -29,7 +29,7 @@ def load_static(path: str) -> "Model":
 
 def reading_defaults(conventions: dict[str, Any]) -> dict[str, Any]:
     """What the training file settled, which a few new rows may be unable to show."""
-    return {option: conventions.get(option) for option in ("missing", "dates")}
+    return {"like": conventions}
 
 
 def match_columns(
@@ -41,16 +41,15 @@ def match_columns(
     of the first layout that is as wide as it is.
     """
     if layouts is None:
-        try:
+        with table.explained():
             return [table.names[position(table.names, name)] for name in wanted]
-        except ValueError as error:
-            raise ValueError(f"{table.path}: {error}") from None
     for layout in layouts:
         if len(layout) == len(table.names):
             return [table.names[layout.index(name)] for name in wanted]
+    turned = "; each sample must be a row" if len(table.rows) == len(wanted) > 1 else ""
     raise ValueError(
         f"{table.path} has {len(table.names)} columns where {len(wanted)} are needed, and "
-        f"they cannot be matched by name"
+        f"they cannot be matched by name{turned}"
     )
 
 

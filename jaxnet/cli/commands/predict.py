@@ -93,6 +93,12 @@ def _inputs(model: "Model", table: "Table", chosen: list[str]) -> tuple["pd.Data
         except ValueError as error:
             raise ValueError(f"{error} (--inputs gives them in the model's order)") from None
 
+    for column, name in zip(needed, found, strict=True):
+        if name in table.percent and column.kind == "number" and 5 < column.high < float("inf"):
+            raise ValueError(
+                f"{table.path}: the % in column {name!r} makes 50 into 0.5, but the model was "
+                f"trained from {column.low:g} to {column.high:g}; write its cells without %"
+            )
     x = table.frame(found, predicting.input_kinds(needed, found))
     notes = x.attrs.pop("notes")
     x = x.set_axis(wanted, axis=1).reindex(columns=every)

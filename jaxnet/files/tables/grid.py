@@ -1,6 +1,5 @@
 """A file of any format as a grid of text cells, with nothing yet interpreted."""
 
-import codecs
 import collections
 import csv
 import datetime
@@ -9,7 +8,7 @@ import itertools
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 import python_calamine
 from bs4.dammit import UnicodeDammit
 
-from jaxnet.files.tables.spelling import Cells
+from jaxnet.files.tables.spelling import Cells, matches
 from jaxnet.models.columns import as_text, position
 
 MAX_BYTES = 10**9  # of a file, and of a workbook once unpacked
@@ -30,7 +29,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 _ORDINARY_SHEET = python_calamine.SheetVisibleEnum.Visible, python_calamine.SheetTypeEnum.WorkSheet
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # for text without a byte-order mark
 _SAMPLE = 200  # lines that decide the separator
-_BATCH = 2000  # rows held as Python strings at a time
+_BATCH = 5000  # rows held as Python strings at a time
 
 
 class Grid(NamedTuple):
@@ -42,6 +41,7 @@ class Grid(NamedTuple):
     lengths: np.ndarray | None = None  # how many cells each row of a text file has
     names: list[str] | None = None  # where the format keeps them apart from the rows
     categories: tuple[str, ...] = ()  # the columns that the format marks as such
+    stored: frozenset[int] = frozenset()  # columns with fractions kept as numbers, not as text
 
 
 def read_bytes(path: Path) -> bytes:
@@ -72,8 +72,11 @@ def _limit(count: int, limit: int, what: str) -> None:
 
 
 def _text(data: bytes, separator: str | None, encoding: str | None) -> Grid:
-    encoding = _encoding(data, encoding)
-    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    encoding = encoding or UnicodeDammit(data, user_encodings=_ENCODINGS).original_encoding
+    try:
+        lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    except LookupError:
+        raise ValueError(f"there is no encoding named {encoding!r}") from None
     head = [line.lstrip("\ufeff") for line in itertools.islice(lines, _SAMPLE)]
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):  # Excel's own convention
         separator, head[0] = separator or hint[1], ""
@@ -89,23 +92,13 @@ def _text(data: bytes, separator: str | None, encoding: str | None) -> Grid:
             f"a quotation mark on or before line {records.line_num} is not closed, or this is "
             f"not a table ({error})"
         ) from None
-    form = f"{encoding} text, separated by "
-    return Grid(columns, form + SEPARATORS.get(separator, repr(separator)), separator, lengths)
-
-
-def _encoding(data: bytes, named: str | None) -> str:
-    try:
-        first = [codecs.lookup(named).name] if named else []
-    except LookupError:
-        raise ValueError(f"there is no encoding named {named!r}") from None
-    decoded = UnicodeDammit(data, first, user_encodings=_ENCODINGS)
-    start = (decoded.unicode_markup or "")[:1000].rstrip("\0")
-    if len(re.findall(r"[\0-\x08\x0e-\x1f]", start)) > 3 + len(start) / 20:
+    if any(matches(cells[:_SAMPLE], r".*[\x00-\x08].*").any() for cells in columns[:20]):
         raise ValueError(
-            "it is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252; "
+            f"it is not a workbook, Parquet, or text in {encoding}; "
             "if it is text, name its encoding with --encoding"
         )
-    return str(decoded.original_encoding)
+    form = f"{encoding} text, separated by "
+    return Grid(columns, form + SEPARATORS.get(separator, repr(separator)), separator, lengths)
 
 
 def _records(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -137,25 +130,31 @@ def _find_separator(head: Sequence[str]) -> str:
 
 def _columns(rows: Iterable[Sequence[str]]) -> tuple[list[Cells], np.ndarray]:
     rows = iter(rows)
-    lengths: list[int] = []
+    lengths = [np.zeros(0, int)]
     pieces: list[list[Cells]] = []
-    while batch := list(itertools.islice(rows, _BATCH)):
-        width = max(len(pieces), *map(len, batch))
+    count = 0
+    while len(batch := pa.array(list(itertools.islice(rows, _BATCH)), pa.list_(pa.string()))):
+        starts = np.asarray(batch.offsets)
+        lengths.append(np.diff(starts))
+        width = max(len(pieces), int(lengths[-1].max()))
         _limit(width, MAX_COLUMNS, "columns")
-        _limit(width * (len(lengths) + len(batch)), MAX_CELLS, "cells")
-        pieces += [[pa.repeat("", len(lengths))] for _ in range(len(pieces), width)]
-        columns = itertools.zip_longest(*batch, fillvalue="")
-        for column, cells in itertools.zip_longest(pieces, columns, fillvalue=[""] * len(batch)):
-            column.append(pa.array(cells, pa.string()))
-        lengths += map(len, batch)
+        _limit(width * (count + len(batch)), MAX_CELLS, "cells")
+        pieces += [[pa.repeat("", count)] for _ in range(len(pieces), width)]
+        cells = pa.concat_arrays([batch.values, pa.array([""])])  # the last pads the short rows
+        for place, column in enumerate(pieces):
+            column.append(
+                cells.take(np.where(place < lengths[-1], starts[:-1] + place, starts[-1]))
+            )
+        count += len(batch)
     # Popping frees each column's pieces as soon as they are joined.
-    return [_tidy(pa.chunked_array(pieces.pop(0))) for _ in range(len(pieces))], np.array(lengths)
+    columns = [_tidy(pa.chunked_array(pieces.pop(0))) for _ in range(len(pieces))]
+    return columns, np.concatenate(lengths)
 
 
 def _tidy(cells: Cells) -> Cells:
     """The same text for cells that look the same, and without the guard that `csv_bytes` adds."""
     cells = cells.combine_chunks()
-    if pc.any(pc.match_substring_regex(cells, r"[^!-~]|^'")).as_py():
+    if pc.any(pc.match_substring_regex(cells, r"[^!-~]|^['=]")).as_py():
         encoded = cells.dictionary_encode()
         texts = [tidy_text(text) for text in encoded.dictionary.to_pylist()]
         cells = pa.array(texts, pa.string()).take(encoded.indices)
@@ -165,6 +164,8 @@ def _tidy(cells: Cells) -> Cells:
 def tidy_text(text: str) -> str:
     """One cell with single spaces inside, none around it, and its accents composed."""
     text = " ".join(unicodedata.normalize("NFC", text).strip("\0\x1a\ufeff\u200b").split())
+    if text.startswith('="') and text.endswith('"'):  # how exports keep Excel from eating zeros
+        return text[2:-1]
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
@@ -187,8 +188,13 @@ def _workbook(data: bytes, sheet: str | int | None) -> Grid:
         for row in rows[top + 1 : bottom + 1] if left <= last_column else ():
             row[left] = rows[top][left]  # a cell merged down several rows belongs to each
     columns, _ = _columns([_workbook_cell(cell) for cell in row] for row in rows)
+    stored = frozenset(
+        place
+        for place in range(len(columns))
+        if any(type(row[place]) is float and row[place] % 1 for row in rows)
+    )
     rest = f"; --sheet chooses among the others: {', '.join(map(repr, others))}" if others else ""
-    return Grid(columns, f"sheet {name!r}{rest}")
+    return Grid(columns, f"sheet {name!r}{rest}", stored=stored)
 
 
 def _choose_sheet(book: Any, wanted: str | int | None) -> tuple[str, list[str]]:
@@ -234,6 +240,7 @@ def _parquet(data: bytes) -> Grid:
         "Parquet" + (f", without the nested or binary columns {', '.join(odd)}" if odd else ""),
         names=[tidy_text(field.name) for field in fields],
         categories=tuple(tidy_text(str(name)) for name in categories),
+        stored=frozenset(n for n, field in enumerate(fields) if "string" not in str(field.type)),
     )
 
 

@@ -37,8 +37,12 @@ class Source(NamedTuple):
         )
 
 
-def kind_of(cells: Cells) -> str:
+def kind_of(cells: Cells, values: np.ndarray) -> str:
     """ "number", "date", "time" or "category". Numbers with some typos are still numbers."""
+    if not np.isnan(values).any():
+        # Serial numbers that are too long for a float would run together.
+        serial = np.abs(values).min() >= 2**53 and spelling.matches(cells, r"\d+").all()
+        return "category" if serial and len(np.unique(values)) < len(cells.unique()) else "number"
     cells = cells.filter(pc.not_equal(cells, ""))
     cells = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE + 1))
     cells = cells.filter(pa.array(~spelling.matches(cells, spelling.NO_NUMBER)))
@@ -63,6 +67,13 @@ def kind_of(cells: Cells) -> str:
     )
 
 
+def are_ratios(name: str, cells: Cells) -> bool:
+    """Whether cells such as 1:20 or 70:30 are proportions, and not times."""
+    parts = _distinct(cells).str.extract(r"^(\d+):(\d+)$").dropna().astype(float)
+    named = re.search(r"(?i)(?<![a-z])ratio|dilution", name)
+    return not parts.empty and bool(named or (parts.sum(axis=1) == 100).all())
+
+
 def without_symbol(cells: Cells) -> tuple[Cells, bool]:
     """Cells without the % or currency sign of a spreadsheet's format, and whether it was %."""
     start = "".join(cells.filter(pc.not_equal(cells, ""))[:100].to_pylist())
@@ -82,7 +93,9 @@ def check_numbers(source: Source, values: np.ndarray) -> np.ndarray:
         values = values.copy()
         values[np.flatnonzero(wrong)[truths]] = spelling.matches(others, "(?i:true)")[truths]
     wrong[wrong] = ~truths & ~spelling.matches(others, spelling.NO_NUMBER)
-    advice = "mend them, or see --missing (for gaps), --categories (for labels) and --rows"
+    advice = (
+        "mend them, or see --missing (for gaps), --categories (for labels), --header and --rows"
+    )
     source.refuse(wrong, "numbers", advice)
     return values
 
@@ -126,28 +139,37 @@ def hours(source: Source) -> np.ndarray:
         hour = int(parts[1]) % 12 + 12 * (parts[4] == "pm") if parts[4] else int(parts[1])
         return hour + int(parts[2]) / 60 + float((parts[3] or "0").replace(",", ".")) / 3600
 
+    # Beside 1:02:03, 59:10 could be minutes and seconds.
+    if spelling.matches(source.cells, r"\d+:\d+:[\d.,]+").any():
+        short = spelling.matches(source.cells, r"\d+:\d+")
+        source.refuse(short, "times of one form", "write each as hours:minutes:seconds")
     return _parsed(source, "times", lambda texts: texts.map(in_hours).astype(float))
 
 
-def date_order(source: Source) -> str | None:
-    """ "dmy" or "mdy" if the cells prove it, "" if they leave it open, None if neither is used."""
-    parts = _distinct(source.cells).str.extract(f"^{spelling.DAY_AND_MONTH}(?!\\d)").dropna()
-    if parts.empty:
-        return None
-    first, second = parts[0].astype(int), parts[1].astype(int)
-    if max(first.max(), second.max()) > 12:
-        return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
-    dotted = spelling.matches(source.cells, r"\d+\.\d+\..*").any()  # nobody writes 12.31.2024
-    return "dmy" if dotted or first.equals(second) else ""
+def date_orders(cells: Cells) -> set[str]:
+    """The orders that dates such as 01/02/24 could be in: "dmy", "mdy" or "ymd"."""
+    parts = _distinct(cells).str.extract(f"^{spelling.DAY_AND_MONTH}(?!\\d)").dropna()
+    first, second, third = (parts[place].astype(int) for place in range(3))
+    if first.equals(second):
+        return set()  # no order is needed, and none is shown
+    if max(first.max(), second.max()) <= 12:
+        dotted = spelling.matches(cells, r"\d+\.\d+\..*").any()  # nobody writes 12.31.2024
+        return {"dmy"} if dotted else {"dmy", "mdy"}
+    if (first > 12).sum() < (second > 12).sum():
+        return {"mdy"}
+    # In 24-01-15, 24-01-16 the part that changes less is likely to be the year.
+    if third.max() <= 31 and (first.max() > 31 or first.nunique() < third.nunique()):
+        return {"dmy", "ymd"}
+    return {"dmy"}
 
 
 def dates(source: Source, order: str | None) -> np.ndarray:
     """Dates, with any time zone converted to UTC."""
 
     def as_iso(found: re.Match[str]) -> str:
-        day, month = (found[1], found[2]) if order == "dmy" else (found[2], found[1])
-        year = int(found[3]) + (0 if len(found[3]) == 4 else 1900 if int(found[3]) > 68 else 2000)
-        return f"{year}-{month:0>2}-{day:0>2}"
+        part = dict(zip(order or "dmy", found.groups(), strict=True))
+        century = "" if len(part["y"]) == 4 else "19" if int(part["y"]) > 68 else "20"
+        return f"{century}{part['y']:0>2}-{part['m']:0>2}-{part['d']:0>2}"
 
     def parse(texts: pd.Series) -> pd.Series:
         texts = texts.where(texts.str.fullmatch(spelling.DATE))
@@ -173,5 +195,5 @@ def _parsed(source: Source, kind: str, parse: Callable[[pd.Series], Any]) -> np.
     encoded = source.cells.dictionary_encode()
     values, index = parse(_distinct(encoded.dictionary)).to_numpy(), np.asarray(encoded.indices)
     wrong = pd.isna(values) & ~spelling.matches(encoded.dictionary, spelling.NO_NUMBER)
-    source.refuse(wrong[index], kind, "mend them, or leave the column out with --drop")
+    source.refuse(wrong[index], kind, "mend them, or see --categories (for labels) and --drop")
     return values[index]

@@ -1,6 +1,7 @@
 """Where the table is in a grid: its header, its samples, and the rows that are neither."""
 
 import collections
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -81,7 +82,9 @@ def find_layout(shape: Shape, chosen: np.ndarray, header: Any) -> Layout:
     rows = rows[~np.isin(rows, list(left_out))]
     if not len(rows):
         raise ValueError("it has no rows of data")
-    names, notes = _name_columns(shape, rows, top)
+    texts, other = ([], None) if top is None else _two_rows(shape, rows, top)
+    left_out = {row: reason for row, reason in left_out.items() if row != other}
+    names, notes = _name_columns(shape, rows, top, texts)
     return Layout(top, _distinct(names), rows, left_out, notes)
 
 
@@ -99,11 +102,21 @@ def _find_top(shape: Shape, rows: np.ndarray) -> tuple[int | None, int]:
         return (None if 2 * again > width else full[0]), full[0]
 
     figures, words = (mask[full][:, numeric].sum(axis=1) for mask in (shape.figure, shape.word))
+    # Settings such as "Gain,5" may stand above the names, but not between them and the samples.
+    before = np.argmax((figures > 0) & (words == 0))
+    for place in np.flatnonzero(((figures > 0) & (figures >= words))[:before])[::-1]:
+        names = (full[n] for n in range(place + 1, before) if not figures[n])
+        if any(len(set(shape.texts(row)) - {""}) >= width for row in names):
+            full, figures, words = (each[place + 1 :] for each in (full, figures, words))
+            break
     start = full[np.argmax(figures > words)] if (figures > words).any() else full[-1]
     above = [row for row in full[full < start] if shape.word[row, numeric].any()]
     if shape.grid.separator == " " and (lengths := shape.grid.lengths) is not None:
         above = [row for row in above if 0 <= lengths[start] - lengths[row] <= 1]  # not sentences
     if above:
+        block = start - np.argmin([*shape.filled[start::-1].any(axis=1), False])
+        nearer = [row for row in above if row > block and not shape.figure[row, numeric].any()]
+        above = nearer or above  # an empty row ends a title
         # Units and group headings repeat themselves or leave cells empty, and names do not.
         return max(above, key=lambda row: len(set(shape.texts(row)) - {""})), start
     if _is_header_of_numbers(shape, start, numeric):
@@ -141,7 +154,7 @@ def _not_samples(shape: Shape, rows: np.ndarray, top: int | None) -> dict[int, s
     if top is not None:
         names = shape.texts(top)
         for row, figure_count, word_count in zip(rows[:3], figures, words, strict=False):
-            dashes = not shape.known[row].any() and "-" in shape.texts(row)
+            dashes = not shape.known[row].any() and "-" in "".join(shape.texts(row))
             if not dashes and (
                 word_count <= figure_count or _has_usual_label(shape, rows, row, numeric)
             ):
@@ -165,30 +178,31 @@ def _not_samples(shape: Shape, rows: np.ndarray, top: int | None) -> dict[int, s
 
 
 def _has_usual_label(shape: Shape, rows: np.ndarray, row: int, numeric: np.ndarray) -> bool:
+    """Whether the row has a label that comes again, or that is numbered as samples are."""
     return any(
         spelling.count(cells[rows[0] :], cells[row].as_py()) > 1
+        or re.fullmatch(r"[^\W\d]+[-_ ]?\d+", cells[row].as_py())
         for cells, label in zip(shape.grid.columns, shape.word[row] & ~numeric, strict=True)
         if label
     )
 
 
 def _name_columns(
-    shape: Shape, rows: np.ndarray, top: int | None
+    shape: Shape, rows: np.ndarray, top: int | None, texts: list[str]
 ) -> tuple[dict[int, str], list[str]]:
     shares = shape.filled[rows].mean(axis=0)
     if top is None:
         used = np.flatnonzero(shares)
         places = range(used[0] if shape.grid.separator is None else 0, used[-1] + 1)
         return {place: f"column{number}" for number, place in enumerate(places, 1)}, []
-    texts, lengths = shape.texts(top), shape.grid.lengths
+    lengths = shape.grid.lengths
     texts[0] = texts[0].removeprefix("# ")
     if lengths is not None and (lengths[rows] == lengths[top] + 1).all() and shares[lengths[top]]:
-        if not spelling.matches(shape.grid.columns[0].take(rows), r"[1-9]\d*|\D.*").all() or (
-            len(shape.grid.columns[0].take(rows).unique()) < len(rows)
-        ):
+        if not _are_row_names(shape.grid, rows):
             raise ValueError(
                 f"the header in row {top + 1} has {lengths[top]} names, but the rows have "
-                f"{lengths[top] + 1} cells; add the missing name, or give --separator"
+                f"{lengths[top] + 1} cells; add the missing name, or give --separator "
+                f"(with decimal commas, commas cannot also separate the cells)"
             )
         texts = ["", *texts[:-1]]  # R writes no heading above its row names
     names, notes = {}, []
@@ -198,6 +212,39 @@ def _name_columns(
         elif share:
             notes.append(f"Left out column {place + 1}: it has no name, and is mostly empty")
     return names, notes
+
+
+def _are_row_names(grid: Grid, rows: np.ndarray) -> bool:
+    """Whether the first column could be R's. Between commas, 3,5 is more likely one number."""
+    cells = grid.columns[0].take(rows)
+    if grid.separator == "," and not spelling.matches(cells, r"\D.*").all():
+        return cells.to_pylist() == [str(number + 1) for number in range(len(rows))]
+    return spelling.matches(cells, r"[1-9]\d*|\D.*").all() and len(cells.unique()) == len(rows)
+
+
+def _two_rows(shape: Shape, rows: np.ndarray, top: int) -> tuple[list[str], int | None]:
+    """The header's texts, and the row above or below it that is needed to tell columns apart.
+
+    A heading stands over the first column of its group: Inlet over T, P gives Inlet T, Inlet P.
+    """
+    texts, used = shape.texts(top), shape.filled[rows].mean(axis=0) > 0.5
+
+    def spread(row: int) -> list[str]:
+        return list(itertools.accumulate(shape.texts(row), lambda last, text: text or last))
+
+    for other in (top + 1, top - 1):
+        if not (0 <= other < rows[0] and shape.word[other].sum() > 1):
+            continue
+        groups, names = spread(min(top, other)), shape.texts(max(top, other))
+        own = groups if other > top else names
+        counts = collections.Counter(itertools.compress(own, used))
+        joined = [
+            f"{group} {name}".strip() if wanted and (counts[key] > 1 or not key) else text
+            for group, name, key, text, wanted in zip(groups, names, own, texts, used, strict=True)
+        ]
+        if joined != texts and len(set(itertools.compress(joined, used))) == used.sum():
+            return joined, other
+    return texts, None
 
 
 def _distinct(names: dict[int, str]) -> dict[int, str]:

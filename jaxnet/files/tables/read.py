@@ -31,7 +31,7 @@ def read_table(
     rows: str | None = None,
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
-    dates: Literal["dmy", "mdy"] | None = None,
+    dates: Literal["dmy", "mdy", "ymd"] | None = None,
     missing: Iterable[str | float] | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -49,7 +49,7 @@ def read_table(
         rows: The rows to read, as the file numbers them, such as "2-100,150-".
         separator: Between the cells of a text file: one character, "tab" or "space".
         decimal: The decimal mark.
-        dates: Whether 01/02/2024 has its day or its month first.
+        dates: The order of day, month and year in dates such as 01/02/24.
         missing: More spellings or codes of a missing value. By default a code such as −999 is
             found where it is evident; [] takes every number as it stands.
         encoding: Of text that is not in UTF-8, UTF-16 or Windows-1252.
@@ -62,6 +62,9 @@ def read_table(
 class Table:
     """The samples of a file, found but still text. A column is checked only if it is asked for.
 
+    The options are those of `read_table`. `like` holds the "missing" and "dates" of an earlier
+    file, for what a few new rows may be unable to show.
+
     Attributes:
         names: Of the columns.
         headed: Whether the file gave those names.
@@ -69,6 +72,7 @@ class Table:
         rows: The file's number for each sample's row.
         missing: Codes of a missing value, as given or found; None if there were neither.
         dates: The order of day and month, as given or as found by `frame`.
+        percent: The columns whose cells end in %.
     """
 
     def __init__(
@@ -82,14 +86,17 @@ class Table:
         dates: str | None = None,
         missing: Iterable[str | float] | None = None,
         encoding: str | None = None,
+        like: Mapping[str, Any] | None = None,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be a point or a comma, not {decimal!r}")
-        if dates not in (None, "dmy", "mdy"):
-            raise ValueError(f"dates must be dmy or mdy, not {dates!r}")
+        if dates not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"dates must be dmy, mdy or ymd, not {dates!r}")
         if not (header is None or header is False or (type(header) is int and header > 0)):
             raise ValueError(f"header must be a row's number, counting from 1, not {header!r}")
-        self.path, self.dates = Path(path), dates
+        like = like or {}
+        self.path, self.dates, self._given_dates = Path(path), dates or like.get("dates"), dates
+        missing = like.get("missing") if missing is None else missing
         self.missing = None if missing is None else [tidy_text(str(m)) for m in _listed(missing)]
         with self._named_errors():
             data = read_bytes(self.path)
@@ -103,8 +110,18 @@ class Table:
 
     def name(self, wanted: Name) -> str:
         """A column's name as the file spells it."""
-        with self._named_errors():
+        with self.explained():
             return self.names[find(self.names, wanted)]
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Add to an error about a column's name the reason why the names may be the wrong ones."""
+        try:
+            yield
+        except ValueError as error:
+            plain = self.headed and "--sheet" not in self._form and not self._above
+            doubt = "" if plain else f" (read as {self._form}{self._above})"
+            raise ValueError(f"{self.path}: {error}{doubt}") from None
 
     def text(self, name: str) -> np.ndarray:
         """A column's cells as they stand."""
@@ -152,6 +169,10 @@ class Table:
             for j, name in layout.names.items()
         }
         self._form = grid.form + ("" if self.headed else "; no header")
+        above = [row for row in layout.left_out if row < first]
+        where = "" if layout.header is None else f"; the header is row {layout.header + 1}"
+        self._above = f"{where}; see --header" if above else ""
+        self._stored = {name for j, name in layout.names.items() if j in grid.stored}
         self._known = dict.fromkeys(grid.categories, "category")
         self._notes = layout.notes
         self._left_out = {row + 1: reason for row, reason in layout.left_out.items()}
@@ -159,22 +180,30 @@ class Table:
     def _read_numbers(self, separator: str | None, decimal: str | None) -> None:
         bare = {name: kinds.without_symbol(cells) for name, cells in self._cells.items()}
         figures = {name: Figures(cells) for name, (cells, _) in bare.items()}
-        marks = {name: column.mark() for name, column in figures.items()}
+        # A format's own numbers arrive with points, whatever its language, so they prove nothing.
+        marks = {
+            name: (Figures(each.cells.filter(~each.plain)) if name in self._stored else each).mark()
+            for name, each in figures.items()
+        }
         proven = {mark for mark in marks.values() if mark}
-        self._numbers, self._doubtful, self._percent = {}, set(), set()
+        self._numbers, self._doubtful, self.percent = {}, set(), set()
         for name, column in figures.items():
             mark = marks[name]
-            pointed = mark is not None and pc.any(pc.match_substring(column.cells, ".")).as_py()
-            if mark is None or (separator is None and pointed and mark != ","):
-                mark = "."  # a workbook's own numbers arrive with points, whatever its language
-            elif decimal or (not mark and len(proven) == 1):
+            if mark is not None and (decimal or (not mark and len(proven) == 1)):
                 mark = decimal or min(proven)
-            elif not mark and (separator == ";" or not pointed or proven):
+            elif mark == "" and (
+                separator == ";"
+                or proven
+                or pc.any(pc.match_substring(column.cells, ",")).as_py()
+                or (separator != "," and column.looks_grouped())
+            ):
                 self._doubtful.add(name)
-            self._numbers[name] = values = column.values(mark or ".")
+            values = column.values(mark or ".")
+            if mark == "," and name in self._stored:
+                values = np.where(column.plain, column.values("."), values)
+            self._numbers[name] = values / 100 if bare[name][1] else values
             if bare[name][1]:
-                values /= 100
-                self._percent.add(name)
+                self.percent.add(name)
 
     def _drop_summaries(self) -> None:
         found = summaries.summary_rows(list(self._cells.values()), list(self._numbers.values()))
@@ -203,8 +232,10 @@ class Table:
 
     def _column(self, name: str, kind: str | None, notes: list[str]) -> Any:
         source = kinds.Source(name, self._cells[name], self.rows)
-        found = kinds.kind_of(source.cells) if np.isnan(self._numbers[name]).any() else "number"
+        found = kinds.kind_of(source.cells, self._numbers[name])
         trusted = kind is not None
+        if not trusted and found == "time" and kinds.are_ratios(name, source.cells):
+            found = "category"
         kind = found if kind is None or (kind, found) == ("number", "time") else kind
         if kind == "category":
             labels = kinds.labels(source)
@@ -217,14 +248,7 @@ class Table:
             notes.append(f"Read the times in {name!r} as hours")
             return kinds.hours(source)
         if kind == "date":
-            order = kinds.date_order(source)
-            if order == "" and not self.dates:
-                raise ValueError(
-                    f"dates such as {self._example(name, '.')} could have the day or the month "
-                    f"first; give --dates dmy or --dates mdy"
-                )
-            self.dates = self.dates or order
-            return kinds.dates(source, self.dates)
+            return kinds.dates(source, self._date_order(name))
 
         values = kinds.check_numbers(source, self._numbers[name])
         if name in self._doubtful:
@@ -238,12 +262,29 @@ class Table:
                 f"column {name!r}, and may stand for a gap; "
                 f"give --missing {code:g} or --missing none"
             )
-        if name in self._percent:
+        if name in self.percent:
             notes.append(f"Read the percentages in {name!r} as fractions")
         if self._codes:
             values = np.where(np.isin(values, self._codes), np.nan, values)
         whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
         return values.astype(np.int64) if whole else values
+
+    def _date_order(self, name: str) -> str | None:
+        """As given; or as the column shows; or as another column, or an earlier file, does."""
+        orders = kinds.date_orders(self._cells[name])
+        if self._given_dates or not orders or self.dates in orders:
+            return self.dates
+        for other, cells in self._cells.items():
+            if len(orders) > 1 and kinds.kind_of(cells, self._numbers[other]) == "date":
+                orders = orders & kinds.date_orders(cells) or orders
+        if len(orders) > 1:
+            first, second = sorted(orders)
+            raise ValueError(
+                f"dates such as {self._example(name, '.')} could be in either order; "
+                f"give --dates {first} or --dates {second}"
+            )
+        (self.dates,) = orders
+        return self.dates
 
     def _example(self, name: str, pattern: str) -> str:
         place = pc.index(

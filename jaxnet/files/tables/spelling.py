@@ -22,8 +22,13 @@ DATE = (
 TIME = r"\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[AaPp][Mm])?|[0-2]?\d\.[0-5]\d\.[0-5]\d"
 
 # What was meant as a number, though it may not be one: <0.05, 12 kg, $5, (3.1), 1..2, n.d.
+_AFTER_NUMBER = (
+    r" ?[^\d\s]{0,8}| [^\d\s]{1,8}-?[123]"  # a unit, such as kg or kg/m3
+    r"| ?(±|\+/?-).+|\(\d+\)"  # an uncertainty
+    r"| ?[x×*·] ?10[-−^⁻⁰¹²³⁴-⁹].*|:\d\d[.,]\d+"  # a power of ten; minutes and seconds
+)
 NUMBER_LIKE = (
-    r"-?[<>≤≥=~≈$€£¥( ]*[-+−]?[.,]?\d([\d.,']| \d{3})*([eEdD][-+−]?\d+)? ?[^\d\s]{0,8}"
+    rf"-?[<>≤≥=~≈$€£¥( ]*[-+−]?[.,]?\d([\d.,']| \d{{3}})*([eEdD][-+−]?\d+)?({_AFTER_NUMBER})"
     r"|[-+]?(?i:inf|infinity)|(?i:n\.d\.?|n/d|bdl|<? ?lo[dq])"
 )
 TRUTH = r"(?i:true|false)"
@@ -90,6 +95,11 @@ class Figures:
         if (points != commas).any():
             return "." if points.sum() >= commas.sum() else ","
         return "" if points.any() else None
+
+    def looks_grouped(self) -> bool:
+        """Whether 1.200 stands beside 950, which a format with decimals would write 950.000."""
+        some = self.cells[:_EVIDENCE]
+        return matches(some, r".*\.\d\d0").any() and matches(some, r"-?[1-9]\d\d?\d?").any()
 
 
 def count(cells: Cells, text: str) -> int:

@@ -67,7 +67,7 @@ def _luck(
     for cells, numbers in zip(columns, values, strict=True):
         known = numbers[above]
         known = known[~np.isnan(known)]
-        if np.isnan(numbers[row]) or len(known) < 2:
+        if np.isnan(numbers[row]) or len(known) < (2 if labelled else 4):  # or 1, 2, 3 is a sum
             continue
         slack = _rounding(cells[row].as_py(), numbers[row])
         chances = {f: c for f, c in chances.items() if abs(f(known) - numbers[row]) <= slack}
