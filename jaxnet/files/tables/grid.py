@@ -29,7 +29,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 _ORDINARY_SHEET = python_calamine.SheetVisibleEnum.Visible, python_calamine.SheetTypeEnum.WorkSheet
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # for text without a byte-order mark
 _SAMPLE = 200  # lines that decide the separator
-_BATCH = 5000  # rows held as Python strings at a time
+_BATCH = 500  # rows held as Python strings at a time; more wake the garbage collector
 
 
 class Grid(NamedTuple):
@@ -154,7 +154,7 @@ def _columns(rows: Iterable[Sequence[str]]) -> tuple[list[Cells], np.ndarray]:
 def _tidy(cells: Cells) -> Cells:
     """The same text for cells that look the same, and without the guard that `csv_bytes` adds."""
     cells = cells.combine_chunks()
-    if pc.any(pc.match_substring_regex(cells, r"[^!-~]|^['=]")).as_py():
+    if pc.any(pc.match_substring_regex(cells, r"[^ -~]|^['= ]| $|  ")).as_py():
         encoded = cells.dictionary_encode()
         texts = [tidy_text(text) for text in encoded.dictionary.to_pylist()]
         cells = pa.array(texts, pa.string()).take(encoded.indices)

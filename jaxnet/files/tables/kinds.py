@@ -1,5 +1,6 @@
 """One column of text cells as numbers, dates, times or labels."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable
@@ -148,7 +149,8 @@ def hours(source: Source) -> np.ndarray:
 
 def date_orders(cells: Cells) -> set[str]:
     """The orders that dates such as 01/02/24 could be in: "dmy", "mdy" or "ymd"."""
-    parts = _distinct(cells).str.extract(f"^{spelling.DAY_AND_MONTH}(?!\\d)").dropna()
+    days = pc.replace_substring_regex(cells, r"[T ,].*", "")  # far fewer than days with times
+    parts = _distinct(days).str.extract(f"^{spelling.DAY_AND_MONTH}$").dropna()
     first, second, third = (parts[place].astype(int) for place in range(3))
     if first.equals(second):
         return set()  # no order is needed, and none is shown
@@ -166,14 +168,16 @@ def date_orders(cells: Cells) -> set[str]:
 def dates(source: Source, order: str | None) -> np.ndarray:
     """Dates, with any time zone converted to UTC."""
 
-    def as_iso(found: re.Match[str]) -> str:
-        part = dict(zip(order or "dmy", found.groups(), strict=True))
+    @functools.cache
+    def as_iso(*parts: str) -> str:
+        part = dict(zip(order or "dmy", parts, strict=True))
         century = "" if len(part["y"]) == 4 else "19" if int(part["y"]) > 68 else "20"
         return f"{century}{part['y']:0>2}-{part['m']:0>2}-{part['d']:0>2}"
 
     def parse(texts: pd.Series) -> pd.Series:
-        texts = texts.where(texts.str.fullmatch(spelling.DATE))
-        texts = texts.str.replace(f"^{spelling.DAY_AND_MONTH}(?!\\d)", as_iso, regex=True)
+        texts = texts.where(spelling.matches(pa.array(texts, pa.string()), spelling.DATE))
+        numbered = f"^{spelling.DAY_AND_MONTH}(?!\\d)"
+        texts = texts.str.replace(numbered, lambda day: as_iso(*day.groups()), regex=True)
         found = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
         if (rest := found.isna() & texts.notna()).any():  # slower, and knows months by name
             swapped = texts.str.match(r"\d{4}.(1[3-9]|[2-9]\d)", na=False)  # it would take y-d-m
