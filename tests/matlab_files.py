@@ -161,6 +161,8 @@ def _networks(rng):
     yield "closed_constants", Net([(1, one)], layers, {2: [constants(3, 1), *two]})
     yield "closed_nar", Net([], [layer("tansig", 4, a2=(1, 1, 2)), output()], {2: one})
 
+    steps = [std(2), (gaps[0], gaps[1] | {"xmeans": np.array([0.1, 0.7])}), minmax(3)]
+    yield "scaled_twice", Net([(2, steps)], [hidden, output()], {2: [std(1), minmax(1)]})
     pca = "processpca", {"transform": rng.normal(0, 0.5, (3, 4))}
     steps = [("removerows", {"keep_ind": [1, 2, 4, 5]}), std(4), pca, minmax(3)]
     yield "pca", Net([(6, steps)], [hidden, output()], {2: one})

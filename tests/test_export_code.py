@@ -16,6 +16,7 @@ import scipy.io
 
 import jaxnet
 from jaxnet.cli.main import main
+from jaxnet.files.exports import formula
 from tests.random_models import MODELS, ROWS, case, committee, quantities
 
 NAMES = [*MODELS, *range(16)]  # a number is the seed of a random model
@@ -100,6 +101,20 @@ def test_python_agrees(name, tmp_path):
         rows.check("probabilities", module["predict"](rows.cells, probabilities=True))
     else:
         rows.check("y", got)
+
+
+def test_a_member_that_diverged_stays_out_when_it_comes_back(tmp_path):
+    model = dataclasses.replace(MODELS["nar"], memory=MODELS["nar"].memory._replace(limit=2.0))
+    jaxnet.export(model, tmp_path / "model.py")
+    told = np.array([500, 530, 500, 500, 500, 500.0])  # only the first member passes 2, and once
+    got = runpy.run_path(tmp_path / "model.py")["forecast"](None, told, expected=True)
+    np.testing.assert_allclose(got, jaxnet.free_run(model, None, told).predicted[:, 0])
+
+
+def test_a_formula_keeps_the_brackets_that_it_needs():
+    a, b, c = (formula.Formula("vector", value=name) for name in "abc")
+    text = formula.spell((a - (b - c)) / (b * c), formula.INFIX, lambda leaf: leaf.value)
+    assert text == "(a - (b - c)) / (b * c)"
 
 
 def test_python_checks_its_own_example_without_jaxnet(tmp_path):

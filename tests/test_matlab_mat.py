@@ -9,7 +9,8 @@ import scipy.io
 
 import jaxnet
 from jaxnet.cli.main import main
-from jaxnet.files.matlab import mat_variables
+from jaxnet.files.matlab import mat_variables, processing
+from jaxnet.files.matlab.blueprint import Step
 from jaxnet.models.series import free_run
 from tests.matlab_files import (
     NETS,
@@ -85,6 +86,18 @@ def test_the_settings_of_old_releases_and_steps_that_change_nothing(path):
     }
     save_mat(path, net=as_object(fields))
     assert_same(through_jaxnet(net, path), sim(net, *rows_for(net)))
+
+
+def test_old_settings_let_a_constant_row_pass_unchanged():
+    settings = {"xmin": [0, 5], "xmax": [4, 5], "ymin": -1, "ymax": 1}
+    step = Step("mapminmax", {name: np.array(value, float) for name, value in settings.items()})
+    np.testing.assert_array_equal(processing.scaling(step, 2), [[2, 0], [2, 1]])
+
+
+def test_after_removedelay_the_measured_output_stays_an_input(path):
+    fields = fields_of(NETS["narx"])
+    fields["outputs"][0, 1] |= {"feedbackDelay": 1}
+    assert len(jaxnet.load(save_mat(path, net=as_object(fields))).encoding.columns) == 3
 
 
 def test_one_network_among_several_is_named_after_a_colon(path, tmp_path):

@@ -72,6 +72,9 @@ SAVED = {
     "mean": TEXT + "{:.2f},{:.2f},Mean,{:.1f}\n".format(*MEANS),
     "mean among numbers": TEXT + "Mean,{1:.2f},,{2:.1f}\nSD,0.5,,500\n".format(*MEANS),
     "unlabelled mean": TEXT + "\n{},{},,{}\n".format(*MEANS),
+    "unlabelled mean and spread": TEXT
+    + "".join("{:.3f},{:.3f},,{:.1f}\n".format(*v) for v in (MEANS, CLEAN.std(numeric_only=True))),
+    "accents apart": TEXT.replace("é", "e\u0301"),
     "total": TEXT + "{},{},TOTAL,{}\n".format(*12 * MEANS),
     "footnote": TEXT + "\nSource: our laboratory\n",
     "header again": TEXT.replace(BODY.splitlines()[6], f"{HEADER}\n{BODY.splitlines()[6]}"),
@@ -176,6 +179,21 @@ def test_the_centre_point_of_a_design_is_a_sample(read):
     assert len(read(f"a,b,c\n{corners}150,30,2.5\n")) == 9
 
 
+def test_a_last_row_that_is_the_mean_by_chance_is_a_sample(read):
+    assert len(read("x\n11\n47\n23\n38\n52\n19\n32\n")) == 7
+
+
+def test_a_rare_spelling_is_a_slip_even_of_a_short_label(read):
+    assert set(read("metal,y\n" + "Co,1\n" * 40 + "CO,2\n" * 2)["metal"]) == {"Co"}
+
+
+def test_a_workbooks_durations_are_hours(read):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["wait", 1.5, 1 / 32], book.add_format({"num_format": "[h]:mm"}))
+    assert read(file.getvalue())["wait"].tolist() == [36, 0.75]
+
+
 def test_the_third_step_of_a_ramp_is_not_a_total(read):
     assert len(read("a,b\n10.25,1.125\n20.5,2.25\n30.75,3.375\n")) == 3
 
@@ -215,6 +233,8 @@ def test_codes_for_a_gap(read):
         read(table(-200, 3))
     assert read(table(-200, 3), missing=[])["x"].min() == -200
     assert read(table("-200.0", "BDL"), missing=[-200, "BDL"]).isna().sum().tolist() == [1, 1]
+    with pytest.raises(ValueError, match="--missing -999"):  # in y it lies among the others
+        read(table(-999, -999) + "9.5,-2000\n")
     assert read("x\n" + "\n".join(map(str, range(-200, 900, 100))))["x"].min() == -200
 
 
@@ -236,6 +256,7 @@ def test_codes_for_a_gap(read):
         (["12.5%", "50%"], {}, [0.125, 0.5]),
         (["$5.50", "-$2"], {}, [5.5, -2]),
         (["1.234", "5.678"], {"decimal": ","}, [1234, 5678]),
+        (["1e30", "2"], {}, [1e30, 2]),
         (["1.5D+02", "−3"], {}, [150, -3]),
         (["TRUE", "false"], {}, ["True", "False"]),
         (["1.0", "02"], {"categories": "x"}, ["1", "02"]),
@@ -338,6 +359,7 @@ def test_written_text_is_never_a_formula_and_reads_back(read):
     assert [row[0] for row in rows] == ["'=name", "'=1+1", "'+cmd", "'-x", "'@SUM(A1)", texts[-1]]
     assert [row[1] for row in rows[1:]] == ["-1.5", "", "", "2", "3"]
     assert read(content)["=name"].tolist() == texts
+    assert csv_bytes({"a": ["\t=1", "b\r=2"]}) == b'a\n\'\t=1\n"b\n=2"\n'
 
 
 @pytest.mark.parametrize(
