@@ -145,6 +145,17 @@ def test_predict_refuses_percent_signs_that_training_lacked(folder, capsys, tmp_
     assert "the % in column 'temp'" in capsys.readouterr().err
 
 
+def test_predict_finds_codes_that_lost_their_zeros(model, output, tmp_path):
+    *others, catalyst = model.encoding.columns
+    coded = (*others, catalyst._replace(levels=("007", "010")))
+    encoding = dataclasses.replace(model.encoding, columns=coded)
+    jaxnet.save(dataclasses.replace(model, encoding=encoding), tmp_path / "m")
+    new = TEST.assign(catalyst=np.where(TEST["catalyst"] == "Pt", 10, 7))
+    new.to_csv(tmp_path / "new.csv", index=False)
+    rows = output("predict", tmp_path / "m", tmp_path / "new.csv")
+    np.testing.assert_allclose(rows[TARGETS], jaxnet.predict(model, TEST))
+
+
 def test_predict_with_unnamed_columns_and_no_intervals(model, output, tmp_path):
     unnamed = dataclasses.replace(model.encoding, named=False)
     bare = dataclasses.replace(model, encoding=unnamed, uncertainty=None, about={})

@@ -167,6 +167,8 @@ def test_labels_that_look_like_something_else_are_kept(read):
         ("In,,Out,\nT,P,T,x\n1,5,3,4\n", {"In T": [1], "P": [5], "Out T": [3], "x": [4]}),
         ("Run,In,,y\n,T,P,\n1,5,3,4\n", {"Run": [1], "In T": [5], "In P": [3], "y": [4]}),
         ("a,b\n1,7,8\n2,5,3\n", {"Unnamed: 0": [1, 2], "a": [7, 5], "b": [8, 3]}),
+        ("t (s)  T [K]\n1  2\n3  4\n", {"t (s)": [1, 3], "T [K]": [2, 4]}),
+        ("Lot no.,hour,plot\n007,07,01\n", {"Lot no.": ["007"], "hour": [7], "plot": [1]}),
         ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
     ],
 )

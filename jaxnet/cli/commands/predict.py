@@ -102,6 +102,12 @@ def _inputs(model: "Model", table: "Table", chosen: list[str]) -> tuple["pd.Data
     x = table.frame(found, predicting.input_kinds(needed, found))
     notes = x.attrs.pop("notes")
     x = x.set_axis(wanted, axis=1).reindex(columns=every)
+    for column in needed:  # a spreadsheet turns 007 into 7
+        codes = {level.lstrip("0"): level for level in column.levels if level.isdigit()}
+        if codes and len(codes) == sum(map(str.isdigit, column.levels)):
+            given = x[column.name].cat.categories
+            spelt = {text: codes.get(text.lstrip("0"), text) for text in given}
+            x[column.name] = x[column.name].map(spelt)
     # A constant's value has no effect, but a different one is still outside the training range.
     for column in model.encoding.columns if by_name else ():
         if (column.note, column.kind) == ("constant", "number") and column.name in table.names:

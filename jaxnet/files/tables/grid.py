@@ -103,9 +103,16 @@ def _text(data: bytes, separator: str | None, encoding: str | None) -> Grid:
 
 def _records(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     if separator == " ":
-        # A comment mark is not a cell: NumPy and gnuplot put one before the header.
-        lines = (re.sub(r"^[#%] +(?=\D)", "", line.replace("\t", " ").strip()) for line in lines)
+        lines = map(_spaced, lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _spaced(line: str) -> str:
+    """Without the comment mark that NumPy puts before a header, and with `t (s)` as one cell."""
+    line = re.sub(r"^[#%] +(?=\D)", "", line.replace("\t", " ").strip())
+    if ("(" in line or "[" in line) and '"' not in line:
+        return re.sub(r"(?<!\S)[^\W\d]\S* [(\[]\S*[)\]](?!\S)", r'"\g<0>"', line)
+    return line
 
 
 def _find_separator(head: Sequence[str]) -> str:
@@ -181,7 +188,7 @@ def _workbook(data: bytes, sheet: str | int | None) -> Grid:
         chosen = book.get_sheet_by_name(name, load_merged_cells=excel)
         last_row, last_column = chosen.end or (0, 0)
         _limit((last_row + 1) * (last_column + 1), MAX_CELLS, "cells")
-        rows = chosen.to_python(skip_empty_area=False)
+        rows: list[list[Any]] = chosen.to_python(skip_empty_area=False)
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is damaged, locked, too large, or not a workbook ({error})") from None
     for (top, left), (bottom, _) in chosen.merged_cell_ranges if excel else ():

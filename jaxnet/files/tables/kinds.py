@@ -15,6 +15,12 @@ from jaxnet.files.tables import spelling
 from jaxnet.files.tables.spelling import Cells
 
 _SAMPLE = 10_000  # cells that decide a column's kind; every cell is then checked against it
+_RATIO = re.compile(r"(?i)(?<![a-z])ratio|dilution")
+# Hours, days and bearings also have leading zeros, so a code's name must say what it is.
+_CODE = re.compile(
+    r"((?i:(?<![a-z])(id|zip|lot|batch|serial|part|sample|subject|patient|site|station)|code)"
+    r"|[a-z]I[dD])(?i:[ _]?(no\.?|number))?$"
+)
 _CLOCK = re.compile(r"(\d+)[:.](\d\d)(?:[:.]([\d.,]+))? ?([ap]m)?")
 
 
@@ -68,11 +74,19 @@ def kind_of(cells: Cells, values: np.ndarray) -> str:
     )
 
 
-def are_ratios(name: str, cells: Cells) -> bool:
-    """Whether cells such as 1:20 or 70:30 are proportions, and not times."""
-    parts = _distinct(cells).str.extract(r"^(\d+):(\d+)$").dropna().astype(float)
-    named = re.search(r"(?i)(?<![a-z])ratio|dilution", name)
-    return not parts.empty and bool(named or (parts.sum(axis=1) == 100).all())
+def are_labels(source: Source, kind: str) -> bool:
+    """Whether what looks like numbers or times is codes, such as 007, or ratios, such as 70:30."""
+    if kind == "time":
+        parts = _distinct(source.cells).str.extract(r"^(\d+):(\d+)$").dropna().astype(float)
+        return not parts.empty and bool(
+            _RATIO.search(source.name) or (parts.sum(axis=1) == 100).all()
+        )
+    return bool(
+        kind == "number"
+        and _CODE.search(source.name)
+        and spelling.matches(source.cells, r"0\d+").any()
+        and spelling.matches(source.cells, rf"\d+|{spelling.NO_LABEL}").all()
+    )
 
 
 def without_symbol(cells: Cells) -> tuple[Cells, bool]:

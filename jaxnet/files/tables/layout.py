@@ -114,7 +114,7 @@ def _find_top(shape: Shape, rows: np.ndarray) -> tuple[int | None, int]:
     if shape.grid.separator == " " and (lengths := shape.grid.lengths) is not None:
         above = [row for row in above if 0 <= lengths[start] - lengths[row] <= 1]  # not sentences
     if above:
-        block = start - np.argmin([*shape.filled[start::-1].any(axis=1), False])
+        block = np.flatnonzero(~shape.filled[:start].any(axis=1)).max(initial=-1)
         nearer = [row for row in above if row > block and not shape.figure[row, numeric].any()]
         above = nearer or above  # an empty row ends a title
         # Units and group headings repeat themselves or leave cells empty, and names do not.
@@ -219,7 +219,7 @@ def _are_row_names(grid: Grid, rows: np.ndarray) -> bool:
     cells = grid.columns[0].take(rows)
     if grid.separator == "," and not spelling.matches(cells, r"\D.*").all():
         return cells.to_pylist() == [str(number + 1) for number in range(len(rows))]
-    return spelling.matches(cells, r"[1-9]\d*|\D.*").all() and len(cells.unique()) == len(rows)
+    return len(cells.unique()) == len(rows) and all(spelling.matches(cells, r"[1-9]\d*|\D.*"))
 
 
 def _two_rows(shape: Shape, rows: np.ndarray, top: int) -> tuple[list[str], int | None]:
@@ -228,14 +228,12 @@ def _two_rows(shape: Shape, rows: np.ndarray, top: int) -> tuple[list[str], int 
     A heading stands over the first column of its group: Inlet over T, P gives Inlet T, Inlet P.
     """
     texts, used = shape.texts(top), shape.filled[rows].mean(axis=0) > 0.5
-
-    def spread(row: int) -> list[str]:
-        return list(itertools.accumulate(shape.texts(row), lambda last, text: text or last))
-
     for other in (top + 1, top - 1):
         if not (0 <= other < rows[0] and shape.word[other].sum() > 1):
             continue
-        groups, names = spread(min(top, other)), shape.texts(max(top, other))
+        groups, names = map(shape.texts, sorted([top, other]))
+        for place in range(1, len(groups)):
+            groups[place] = groups[place] or groups[place - 1]
         own = groups if other > top else names
         counts = collections.Counter(itertools.compress(own, used))
         joined = [

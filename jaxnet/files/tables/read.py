@@ -234,7 +234,7 @@ class Table:
         source = kinds.Source(name, self._cells[name], self.rows)
         found = kinds.kind_of(source.cells, self._numbers[name])
         trusted = kind is not None
-        if not trusted and found == "time" and kinds.are_ratios(name, source.cells):
+        if not trusted and kinds.are_labels(source, found):
             found = "category"
         kind = found if kind is None or (kind, found) == ("number", "time") else kind
         if kind == "category":

@@ -99,7 +99,7 @@ class Figures:
     def looks_grouped(self) -> bool:
         """Whether 1.200 stands beside 950, which a format with decimals would write 950.000."""
         some = self.cells[:_EVIDENCE]
-        return matches(some, r".*\.\d\d0").any() and matches(some, r"-?[1-9]\d\d?\d?").any()
+        return all(matches(some, form).any() for form in (r".*\.\d\d0", r"-?[1-9]\d?\d?"))
 
 
 def count(cells: Cells, text: str) -> int:

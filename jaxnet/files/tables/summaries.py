@@ -66,8 +66,10 @@ def _luck(
     chances = dict.fromkeys(statistics, 1.0)
     for cells, numbers in zip(columns, values, strict=True):
         known = numbers[above]
-        known = known[~np.isnan(known)]
-        if np.isnan(numbers[row]) or len(known) < (2 if labelled else 4):  # or 1, 2, 3 is a sum
+        known = known[np.isfinite(known)]
+        if not np.isfinite(numbers[row]) or len(known) < (
+            2 if labelled else 4
+        ):  # or 1, 2, 3 is a sum
             continue
         slack = _rounding(cells[row].as_py(), numbers[row])
         chances = {f: c for f, c in chances.items() if abs(f(known) - numbers[row]) <= slack}
