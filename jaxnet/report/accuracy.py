@@ -8,12 +8,23 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from jaxnet.models.model import HeldOut, Model
-from jaxnet.report.drawing import BLUE, GREY, ORANGE, axes, output_names, output_place, plain
+from jaxnet.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    axes,
+    log_if_wide,
+    output_names,
+    output_place,
+    plain,
+    plain_names,
+)
 
 _MOST_POINTS = 3000
 _MOST_CURVES = 200
 _MOST_EPOCHS = 400  # points on one curve
-_MOST_COUNTS = 12  # classes, past which a matrix has no room for its numbers
+FEW_CLASSES = 8  # a matrix of more needs a large plot, and leaves out its zeros
+_MOST_CLASSES = 26  # past which it has no room for its numbers, or for every name
 
 
 def predicted_against_measured(
@@ -51,15 +62,17 @@ def residuals(
 def confusion(model: Model, *, rows: HeldOut | None = None, ax: Axes | None = None) -> Axes:
     """Count held-out rows by their true and predicted class."""
     rows, ax = _classified(model, rows), axes(ax)
-    labels = [plain(name, 14, 1) for name in output_names(model)]
+    few = len(names := output_names(model)) <= FEW_CLASSES
+    labels = plain_names(names, 14 if few else 22)
     counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (rows.measured.argmax(axis=1), rows.predicted.argmax(axis=1)), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    for (true, said), count in np.ndenumerate(counts) if len(labels) <= _MOST_COUNTS else ():
+    for true, said in np.argwhere(counts + few) if len(labels) <= _MOST_CLASSES else ():
         colour = "white" if shares[true, said] > 0.55 else "black"
-        ax.text(said, true, f"{count:,}", ha="center", va="center", color=colour)
-    step = len(labels) // 20 + 1
+        style: dict[str, Any] = {"color": colour, "size": None if few else "x-small"}
+        ax.text(said, true, counts[true, said], ha="center", va="center", **style)
+    step = (len(labels) - 1) // _MOST_CLASSES + 1
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if len("".join(labels)) > 30 else {}
     ax.set_xticks(range(0, len(labels), step), labels[::step], **slanted)
     ax.set_yticks(range(0, len(labels), step), labels[::step])
@@ -96,18 +109,16 @@ def learning_curves(model: Model, *, ax: Axes | None = None) -> Axes:
     ax, networks = axes(ax), np.array([run["network"] for run in model.runs])
     epochs = np.unique(np.geomspace(1, model.curves.shape[1], _MOST_EPOCHS).round().astype(int) - 1)
     names = list(dict.fromkeys(networks))
+    # Training averages the loss over a classifier's outputs, and log loss is their sum.
+    unit = 1 if model.decoding.classes is None else len(model.decoding.scale)
     for place, name in enumerate(names):
-        curves = model.curves[networks == name][: _MOST_CURVES // len(names) + 1, epochs]
+        curves = unit * model.curves[networks == name][: _MOST_CURVES // len(names) + 1, epochs]
         lines = [np.column_stack([epochs, curve])[curve > 0] for curve in curves]
         style: dict[str, Any] = {"color": f"C{place}", "alpha": 0.6, "linewidth": 0.9}
         ax.add_collection(LineCollection(lines, label=name, **style))
-    if (model.curves > 0).any():
-        ax.set_yscale("log")
-        ax.yaxis.set_major_formatter("{x:g}")  # powers of ten would load the slow formula parser
-        low, high = np.nanmin(model.curves), np.nanmax(model.curves[np.isfinite(model.curves)])
-        ax.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
+    log_if_wide(ax.yaxis)
     ax.autoscale_view()
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     ax.set(xlabel="Epoch", ylabel="Training loss")
     ax.legend(loc="upper right", ncols=len(names) // 7 + 1)
     return ax
@@ -125,9 +136,8 @@ def sizes(model: Model, *, ax: Axes | None = None) -> Axes:
         height=0.6,
     )
     ax.bar_label(bars, [f"{row['share']:.0%}" * bool(row["share"]) for row in tried], padding=3)
-    ax.set_yticks(range(len(tried)), [plain(row["network"], 24, 1) for row in tried])
+    ax.set_yticks(range(len(tried)), plain_names((row["network"] for row in tried), 24))
     ax.margins(x=0.15)
-    ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set_ylim(max(len(tried), 4) - 0.5, -0.5)
     ax.set(xlabel="Held-out loss", ylabel="Units in each layer")
     return ax

@@ -1,9 +1,15 @@
 """What every plot shares: its axes, its colours, and users' text kept as text."""
 
+import collections
+import os
 import textwrap
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from jaxnet.models.columns import as_text, position
 
@@ -23,9 +29,54 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def plain(text: Any, width: int = 44, lines: int = 2) -> str:
-    """A user's name or label for a plot: wrapped, and with no $ that could start a formula."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return textwrap.fill(printable, width, max_lines=lines, placeholder="…").replace("$", r"\$")
+    """A user's name or label for a plot: wrapped, and with no $ that could start a formula.
+
+    A long one loses its middle, since its end often holds a number or a unit.
+    """
+    whole = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    short, kept = whole, min(len(whole), width * lines) // 2
+    while len(short) > width * lines or len(wrapped := textwrap.wrap(short, width)) > lines:
+        short, kept = f"{whole[:kept]}…{whole[len(whole) - kept + 1 :]}", kept - 1
+    return "\n".join(wrapped).replace("$", r"\$")
+
+
+def plain_names(names: Iterable[Any], width: int, lines: int = 1) -> list[str]:
+    """`plain` for names side by side. Any that would look alike start where they differ."""
+    texts, twins = list(map(str, names)), collections.defaultdict(list)
+    labels = {name: plain(name, width, lines) for name in texts}
+    for name, label in labels.items():
+        twins[label].append(name)
+    for group in twins.values():
+        shared = len(os.path.commonprefix(group))  # noqa: RUF071  these are not paths
+        if len(group) > 1 and shared > 3:
+            labels |= {name: plain(f"…{name[shared - 3 :]}", width, lines) for name in group}
+    return [labels[name] for name in texts]
+
+
+def few_ticks(*each: Axis) -> None:
+    """About five ticks, written in full. They read better so, and are most of a plot's time."""
+    for axis in each:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(_tick)
+
+
+def log_if_wide(axis: Axis) -> None:
+    """Give an axis a log scale, if what is drawn on it is positive and spans over a decade."""
+    low, high = axis.get_data_interval()
+    if 0 < 20 * low < high:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if high < 1000 * low else (1,)))
+        axis.set_major_formatter(_tick)  # powers of ten would load the slow formula parser
+        axis.set_minor_locator(ticker.NullLocator())
+
+
+def _tick(value: float, _: Any) -> str:
+    """A whole value, for matplotlib's shared factor or offset runs into a long label."""
+    if value and not 1e-3 <= abs(value) < 1e7:
+        text = np.format_float_scientific(float(f"{value:.12g}"), trim="-", exp_digits=1)
+    else:
+        text = f"{value:z.12g}"
+    return text.replace("-", "−").replace("+", "")
 
 
 def output_names(model: "Model") -> list[str]:

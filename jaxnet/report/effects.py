@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import dates
 from matplotlib.axes import Axes
 
 from jaxnet.models import columns, explain, predict, uncertainty
 from jaxnet.models.model import Model
-from jaxnet.report.drawing import BLUE, GREY, ORANGE, axes, output_names, output_place, plain
+from jaxnet.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    axes,
+    few_ticks,
+    output_names,
+    output_place,
+    plain,
+    plain_names,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,10 +35,10 @@ def importance(model: Model, x: Any, output: Any = None, *, ax: Axes | None = No
     table = explain.importance(model, x)
     outputs = list(dict.fromkeys(table["output"]))  # of two classes, only the second
     name = outputs[min(output_place(model, output), len(outputs) - 1)]
-    return importance_bars(table[table["output"] == name], axes(ax))
+    return importance_bars(table[table["output"] == name], ax=axes(ax))
 
 
-def importance_bars(table: "pd.DataFrame", ax: Axes) -> Axes:
+def importance_bars(table: "pd.DataFrame", *, ax: Axes) -> Axes:
     """Plot one output's rows from `jaxnet.importance`."""
     table = table[:_MOST_BARS]
     colours = [{1: BLUE, -1: ORANGE, 0: GREY}[sign] for sign in table["sign"]]
@@ -41,7 +51,7 @@ def importance_bars(table: "pd.DataFrame", ax: Axes) -> Axes:
         error_kw={"linewidth": 0.9},
     )
     lines = 2 if len(table) <= 8 else 1
-    ax.set_yticks(range(len(table)), [plain(name, 24, lines) for name in table["input"]])
+    ax.set_yticks(range(len(table)), plain_names(table["input"], 24, lines))
     ax.set(xlim=(0, None), ylim=(max(len(table), 4) - 0.5, -0.5))
     ax.set_xlabel(plain(f"Effect on {table['output'].iloc[0]}", 32))
     return ax
@@ -55,7 +65,7 @@ def effect(
     A band shows the 90 % interval. x, the training inputs, adds marks where the data lie; a
     classifier's probability is then averaged over its rows, as one typical row is often certain.
     """
-    return draw_curve(curve(model, column, x, output), axes(ax))
+    return draw_curve(curves(model, [column], x, output)[0], axes(ax))
 
 
 class Curve(NamedTuple):
@@ -69,32 +79,42 @@ class Curve(NamedTuple):
     marks: np.ndarray  # some of the input's training values
 
 
-def curve(model: Model, name: Any, x: Any, output: Any) -> Curve:
-    """What `effect` draws."""
-    place, output, codes = _input(model, name), output_place(model, output), _codes(model, x)
-    column = model.encoding.columns[place]
+def curves(model: Model, names: Sequence[Any], x: Any, output: Any) -> list[Curve]:
+    """What `effect` draws, for several inputs in one pass through the committee."""
+    places, output = [_input(model, name) for name in names], output_place(model, output)
+    codes, described = _codes(model, x), model.encoding.columns
+    steps = [_curve_steps(described[place], place, codes) for place in places]
+    each = [_varied(model, codes, {place: own}) for place, own in zip(places, steps, strict=True)]
+    rows = np.concatenate(each, axis=1)
+    ends = uncertainty.bounds(model, rows[0], 0.9) if model.uncertainty else ()
+    lines = np.array([_mean_output(model, rows, output), *(end[:, output] for end in ends)])
+    parts = np.split(lines, np.cumsum([len(own) for own in steps[:-1]], dtype=int), axis=1)
+    marks = np.zeros((0, len(described))) if codes is None else _sample(codes, 200)
+    return [
+        Curve(described[at], _quantity(model, output), own, values, band, np.unique(marks[:, at]))
+        for at, own, (values, *band) in zip(places, steps, parts, strict=True)
+    ]
+
+
+def _curve_steps(column: columns.Column, place: int, codes: np.ndarray | None) -> np.ndarray:
+    """Of a category, the commonest levels."""
     steps = _steps(column, _STEPS)
     if column.levels and codes is not None:
         counts = [np.sum(codes[:, place] == step) for step in steps]
-        steps = np.sort(steps[np.argsort(counts, kind="stable")[-_MOST_LEVELS:]])
-    steps = steps[:_MOST_LEVELS] if column.levels else steps
-    rows = _varied(model, codes, {place: steps})
-    ends = uncertainty.bounds(model, rows[0], 0.9) if model.uncertainty else ()
-    marks = np.zeros(0) if codes is None else np.unique(_sample(codes, 200)[:, place])
-    values, band = _mean_output(model, rows, output), [end[:, output] for end in ends]
-    return Curve(column, _quantity(model, output), steps, values, band, marks)
+        return np.sort(steps[np.argsort(counts, kind="stable")[-_MOST_LEVELS:]])
+    return steps[:_MOST_LEVELS] if column.levels else steps
 
 
 def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
     """Plot a curve, on a scale that also holds the curves beside it, so that they compare."""
     column, quantity, steps, values, band, marks = curve
-    _few_ticks(ax.xaxis, ax.yaxis)
+    few_ticks(ax.xaxis, ax.yaxis)
     if _is_discrete(column):
         places = range(len(steps))
         ax.plot(places, values, "o", color=BLUE)
         if band:
             ax.vlines(places, band[0], band[1], color=BLUE, alpha=0.25, linewidth=6)
-        labels = [plain(columns.as_text(columns.from_code(column, s)), 12, 1) for s in steps]
+        labels = plain_names((columns.as_text(columns.from_code(column, s)) for s in steps), 14)
         slanted: dict[str, Any] = {"rotation": 40, "ha": "right"}
         ax.set_xticks(places, labels, **(slanted if len("".join(labels)) > 24 else {}))
         ax.set_xlim(-0.5, len(steps) - 0.5)
@@ -104,11 +124,13 @@ def draw_curve(curve: Curve, ax: Axes, beside: Sequence[Curve] = ()) -> Axes:
             ax.fill_between(steps, band[0], band[1], color=BLUE, alpha=0.15, linewidth=0)
         rug: dict[str, Any] = {"color": GREY, "transform": ax.get_xaxis_transform()}
         ax.plot(marks, np.full(len(marks), 0.02), "|", alpha=0.5, **rug)
-        _date_ticks(ax.xaxis, column)
+        _ticks_for(ax.xaxis, column)
     for other in beside:
         ax.update_datalim([(0, y) for y in np.ravel([other.values, *other.band])], updatex=False)
     ax.autoscale_view()
-    ax.set(xlabel=plain(column.name, 36), ylabel=plain(quantity, 28))
+    ax.set(
+        xlabel=plain(column.name, 36), ylabel=plain(quantity, 20 if _is_discrete(column) else 28)
+    )
     return ax
 
 
@@ -133,14 +155,14 @@ def contour(
     filled = ax.contourf(*grid, values, levels=10, cmap="viridis")
     filled.set_edgecolor("face")  # or seams show between the bands
     bar = ax.figure.colorbar(filled, ax=ax, label=plain(_quantity(model, output), 36))
-    _few_ticks(ax.xaxis, ax.yaxis, bar.ax.yaxis)
+    few_ticks(ax.xaxis, ax.yaxis, bar.ax.yaxis)
     bar.outline.set_visible(False)  # type: ignore[operator]
     if codes is not None:
         points = np.unique(_sample(codes, 400)[:, places], axis=0).T
         style: dict[str, Any] = {"markeredgecolor": "#222", "markeredgewidth": 0.3}
         ax.plot(*points, "o", color="white", markersize=2.8, scalex=False, scaley=False, **style)
-    _date_ticks(ax.xaxis, across)
-    _date_ticks(ax.yaxis, up)
+    _ticks_for(ax.xaxis, across)
+    _ticks_for(ax.yaxis, up)
     ax.set(xlabel=plain(across.name, 36), ylabel=plain(up.name, 36))
     return ax
 
@@ -203,14 +225,9 @@ def _quantity(model: Model, output: int) -> str:
     return name if model.decoding.classes is None else f"Probability of {name}"
 
 
-def _few_ticks(*axes: Any) -> None:
-    """Small plots read better so, and ticks are most of the time that a plot takes."""
-    for axis in axes:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-
-
-def _date_ticks(axis: Any, column: columns.Column) -> None:
-    """A date's code counts days from 1970, as matplotlib's own dates do."""
-    if column.kind == "date":
+def _ticks_for(axis: Any, column: columns.Column) -> None:
+    if column.kind == "date":  # its code counts days from 1970, as matplotlib's own dates do
         axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif max(-column.low, column.high) >= 1e5:  # long numbers need more room
+        axis.get_major_locator().set_params(nbins=3)

@@ -1,5 +1,6 @@
 """The report on a model of a table."""
 
+import collections
 import importlib.metadata
 import itertools
 import platform
@@ -8,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from jaxnet.models import explain, predict
 from jaxnet.models.model import HeldOut, Model
@@ -16,10 +16,11 @@ from jaxnet.report import accuracy, effects
 from jaxnet.report.drawing import output_names
 from jaxnet.report.page import Page, shown
 
-_MOST_OUTPUTS = 4  # that get plots
+_MOST_OUTPUTS = 4  # that get plots; with more, the scores share one table
 _MOST_EFFECTS = 6
 _MOST_INPUTS = 60  # in the table of inputs
 _MOST_RANKED = 500  # inputs; ranking takes time that grows as their square
+_TIE = 0.02  # errors that differ by less than this share count as equal
 _HEADINGS = {
     "r2": "R²",
     "rmse": "RMSE",
@@ -54,9 +55,9 @@ def model_report(
         f" that predicts from {len(used):,} input{'s' * (len(used) != 1)}",
     )
     rows = test or model.held_out
-    _add_scores(page, model, rows)
+    _add_scores(page, model, test)
     if rows is not None:
-        _add_errors(page, model, rows, "test" if test else "held-out")
+        _add_errors(page, model, rows, tested=test is not None)
     _add_training(page, model)
     _add_effects(page, model, x)
     add_data(page, model, notes)
@@ -64,29 +65,33 @@ def model_report(
     return page
 
 
-def _add_scores(page: Page, model: Model, rows: HeldOut | None) -> None:
+def _add_scores(page: Page, model: Model, test: HeldOut | None) -> None:
     page.heading("How good it is on rows it did not train on")
-    scores = model.scores
-    if all(row["split"] == "training" for row in scores):
+    if all(row["split"] == "training" for row in model.scores):
         page.text("Unknown: this model was not scored on held-out rows, as jaxnet.fit does.")
         return
-    tested, folds = any(row["split"] == "test" for row in scores), model.about.get("folds", 1)
-    for place, name in enumerate(model.decoding.names):
-        own = [row for row in scores if row["output"] == name]
-        best = {r["method"]: r for r in own if r["split"] == ("test" if tested else "held out")}
-        if len(model.decoding.names) > 1:
+    tested = any(row["split"] == "test" for row in model.scores)
+    folds, split = model.about.get("folds", 1), "test" if tested else "held out"
+    scores, overview = collections.defaultdict(list), []
+    for row in model.scores:
+        scores[row["output"]].append(row)
+    for place, (name, own) in enumerate(scores.items()):
+        methods = {row["method"]: row for row in own if row["split"] == split}
+        headlines = _headlines(methods["jaxnet"], test, place)
+        if len(scores) > _MOST_OUTPUTS:
+            rival = methods[_better_baseline(methods, "rmse")]
+            against = {"Better baseline": rival["method"], "Its RMSE": rival["rmse"]}
+            overview.append({"Output": name, "Rows": rival["rows"]} | headlines | against)
+            continue
+        if len(scores) > 1:
             page.heading(name, 3)
-        page.cards(_headlines(best["jaxnet"], rows, place))
-        page.text(_verdict(best, rows))
-        table = [
-            {
-                "Rows": f"{row['split']} ({row['rows']:,})",
-                "Method": "this model" if row["method"] == "jaxnet" else row["method"],
-                **{label: row[key] for key, label in _HEADINGS.items() if key in row},
-            }
-            for row in own
-        ]
-        page.table(table, marked=[own.index(best["jaxnet"])])
+        page.cards(headlines)
+        page.text(_verdict(methods, test or model.held_out))
+        page.table(map(_score_row, own), marked=[own.index(methods["jaxnet"])])
+    if overview:
+        wins = sum(row["RMSE"] < (1 - _TIE) * row["Its RMSE"] for row in overview)
+        page.text(f"The model beats both baselines on {wins:,} of its {len(overview):,} outputs.")
+        page.table(overview)
     page.text(
         ("Test rows come from a separate table. " if tested else "")
         + (
@@ -95,30 +100,44 @@ def _add_scores(page: Page, model: Model, rows: HeldOut | None) -> None:
             if folds > 1
             else "Held-out rows were set aside before training. "
         )
-        + "The baselines are linear and quadratic response surfaces, scored on the same rows. "
-        "Scores on training rows flatter every method."
+        + "The baselines are linear and quadratic response surfaces, scored on the same rows."
+        + (" Scores on training rows flatter every method." if not overview else "")
     )
 
 
-def _headlines(score: dict[str, Any], rows: HeldOut | None, place: int) -> dict[str, Any]:
-    cards = {label: score[key] for key, label in _HEADINGS.items() if key in score}
+def _figures(score: dict[str, Any]) -> dict[str, Any]:
+    return {label: score[key] for key, label in _HEADINGS.items() if key in score}
+
+
+def _score_row(score: dict[str, Any]) -> dict[str, Any]:
+    method = "this model" if score["method"] == "jaxnet" else score["method"]
+    return {"Rows": f"{score['split']} ({score['rows']:,})", "Method": method} | _figures(score)
+
+
+def _headlines(score: dict[str, Any], test: HeldOut | None, place: int) -> dict[str, Any]:
+    cards = _figures(score)
     if "accuracy" in score:
         cards["Accuracy"] = f"{score['accuracy']:.1%}"
-    if rows is not None and rows.low is not None and rows.high is not None and score["rows"]:
-        inside = (rows.low <= rows.measured) & (rows.measured <= rows.high)
+    # The held-out rows set the intervals' width, so only test rows can put it to the test.
+    if test is not None and test.low is not None and test.high is not None and score["rows"]:
+        inside = (test.low <= test.measured) & (test.measured <= test.high)
         cards["Inside the 90 % interval"] = f"{inside[:, place].sum() / score['rows']:.1%}"
     return cards
+
+
+def _better_baseline(methods: dict[str, dict[str, Any]], key: str) -> str:
+    return min((name for name in methods if name != "jaxnet"), key=lambda name: methods[name][key])
 
 
 def _verdict(methods: dict[str, dict[str, Any]], rows: HeldOut | None) -> str:
     """The model against the better baseline, in a sentence that also says when it lost."""
     own = methods["jaxnet"]
     key, words = ("rmse", "error (RMSE)") if "rmse" in own else ("log_loss", "log loss")
-    rival = min((m for m in methods if m != "jaxnet"), key=lambda method: methods[method][key])
+    rival = _better_baseline(methods, key)
     if not own["rows"] or not methods[rival][key] > 0:
         return ""
     gain = 1 - own[key] / methods[rival][key]
-    how = f"{abs(gain):.0%} {'below' if gain > 0 else 'above'}" if abs(gain) >= 0.02 else "about"
+    how = f"{abs(gain):.0%} {'below' if gain > 0 else 'above'}" if abs(gain) >= _TIE else "about"
     verdict = (
         f"On {own['rows']:,} rows that it did not train on, the model's {words} is {how} that of "
         f"the better baseline, the {rival} one ({shown(own[key])} against "
@@ -126,7 +145,7 @@ def _verdict(methods: dict[str, dict[str, Any]], rows: HeldOut | None) -> str:
     )
     if own.get("r2", 1) < 0.05:
         verdict += " It predicts little better than the mean does, if at all."
-    elif gain < 0.02:
+    elif gain < _TIE:
         verdict += f" The {rival} model is simpler, and does at least as well."
     if key == "log_loss" and rows is not None:
         commonest = rows.measured.mean(axis=0).max()
@@ -134,29 +153,31 @@ def _verdict(methods: dict[str, dict[str, Any]], rows: HeldOut | None) -> str:
     return verdict
 
 
-def _add_errors(page: Page, model: Model, rows: HeldOut, which: str) -> None:
-    page.heading(f"Predictions of the {which} rows")
+def _add_errors(page: Page, model: Model, rows: HeldOut, *, tested: bool) -> None:
+    page.heading(f"Predictions of the {'test' if tested else 'held-out'} rows")
     if model.decoding.classes is not None:
-        page.plots(
-            {
-                "Confusion matrix": _drawer(accuracy.confusion, model, rows=rows),
-                "Calibration": _drawer(accuracy.calibration, model, rows=rows),
-            },
-            "In the matrix, right answers lie on the diagonal. In the calibration plot, honest "
-            "probabilities follow the grey line; bars are 90 % intervals.",
-        )
+        matrix = {"Confusion matrix": partial(accuracy.confusion, model, rows=rows)}
+        calibration = {"Calibration": partial(accuracy.calibration, model, rows=rows)}
+        counts = "Right answers lie on the diagonal. A darker cell holds more of its true class. "
+        honesty = "Honest probabilities follow the grey line; bars are 90 % intervals."
+        if len(model.decoding.classes) <= accuracy.FEW_CLASSES:
+            page.plots(matrix | calibration, counts + honesty)
+        else:
+            page.plots(matrix, counts, "large")
+            page.plots(calibration, honesty)
         return
     draws = {}
     for name in model.decoding.names[:_MOST_OUTPUTS]:
-        draws[f"Predicted against measured {name}"] = _drawer(
+        draws[f"Predicted against measured {name}"] = partial(
             accuracy.predicted_against_measured, model, name, rows=rows
         )
-        draws[f"Residuals of {name}"] = _drawer(accuracy.residuals, model, name, rows=rows)
+        draws[f"Residuals of {name}"] = partial(accuracy.residuals, model, name, rows=rows)
     page.plots(
         draws,
-        "Perfect predictions lie on the grey line. About one row in ten should be orange, outside "
-        "its interval. A curve in the residuals is something that the model has missed."
-        + _others_left_out(model.decoding.names),
+        "Perfect predictions lie on the grey line, and orange rows outside their interval. "
+        + ("About one in ten should. " if tested else "These rows set the intervals' width. ")
+        + "A curve in the residuals is something that the model has missed."
+        + _others_left_out(model.decoding.names, "outputs"),
     )
 
 
@@ -164,9 +185,9 @@ def _add_training(page: Page, model: Model) -> None:
     if not model.candidates or model.curves is None:
         return
     page.heading("Training")
-    draws = {"Held-out loss of the sizes tried": _drawer(accuracy.sizes, model)}
+    draws = {"Held-out loss of the sizes tried": partial(accuracy.sizes, model)}
     if model.curves.shape[1] > 1:  # growing and pruning keep no curves
-        draws = {"Learning curves": _drawer(accuracy.learning_curves, model), **draws}
+        draws = {"Learning curves": partial(accuracy.learning_curves, model), **draws}
     loss = "the squared error of standardised targets"
     page.plots(
         draws,
@@ -184,26 +205,26 @@ def _add_effects(page: Page, model: Model, x: Any) -> None:
     names = output_names(model)[-len(model.decoding.scale) :]
     ranked = x is not None and len(inputs) <= _MOST_RANKED
     table = explain.importance(model, x) if ranked else None
+    continuous = set(effects.plottable(model, continuous=True))
     for name in names[:_MOST_OUTPUTS]:
         if len(names) > 1:
             page.heading(name, 3)
+        overview = {}
         if table is not None:
             own = table[table["output"] == table["output"].unique()[names.index(name)]]
             inputs = [each for each in own["input"] if each in inputs]
-        numeric = [each for each in inputs if each in effects.plottable(model, continuous=True)]
-        overview = {}
-        if table is not None:
             overview[f"Importance for {name}"] = partial(effects.importance_bars, own)
+        numeric = [each for each in inputs if each in continuous]
         for pair in itertools.islice(
             itertools.combinations(numeric[:3], 2), 3 if len(names) == 1 else 1
         ):
-            overview[f"{name} over {' and '.join(pair)}"] = _drawer(
+            overview[f"{name} over {' and '.join(pair)}"] = partial(
                 effects.contour, model, *pair, x, name
             )
         if overview:
             page.plots(overview, _overview_caption(table is not None, len(numeric) > 1, x))
         _add_curves(page, model, x, name, inputs[: _MOST_EFFECTS if len(names) < 3 else 3], ranked)
-    if rest := _others_left_out(names):
+    if rest := _others_left_out(names, "outputs" if model.decoding.classes is None else "classes"):
         page.text(rest)
 
 
@@ -221,7 +242,7 @@ def _overview_caption(bars: bool, contour: bool, x: Any) -> str:
 def _add_curves(
     page: Page, model: Model, x: Any, name: str, inputs: Sequence[str], ranked: bool
 ) -> None:
-    curves = [effects.curve(model, each, x, name) for each in inputs]
+    curves = effects.curves(model, inputs, x, name)
     averaged = x is not None and model.decoding.classes is not None
     page.plots(
         {
@@ -270,12 +291,5 @@ def add_recipe(page: Page, model: Model) -> None:
         page.text(f"SHA-256 of the data file: {digest}")
 
 
-def _others_left_out(names: Sequence[str]) -> str:
-    return f" Only the first {_MOST_OUTPUTS} outputs are plotted." * (len(names) > _MOST_OUTPUTS)
-
-
-def _drawer(plot: Any, *arguments: Any, **options: Any) -> Any:
-    def draw(ax: Axes) -> None:
-        plot(*arguments, **options, ax=ax)
-
-    return draw
+def _others_left_out(names: Sequence[str], what: str) -> str:
+    return f" Only the first {_MOST_OUTPUTS} {what} are plotted." * (len(names) > _MOST_OUTPUTS)

@@ -18,7 +18,7 @@ from jaxnet.core.network import Network, Params, propagate
 from jaxnet.engine import machine
 from jaxnet.engine.ensemble import Ensemble, simulate
 from jaxnet.models.model import Model
-from jaxnet.report.drawing import BLUE, GREY, ORANGE, axes, plain
+from jaxnet.report.drawing import BLUE, GREY, ORANGE, axes, plain, plain_names
 from jaxnet.structure import members
 
 _MOST_LINKS = 3000
@@ -64,7 +64,9 @@ def network(
                 ax.text(layer, height, _short(value), ha="center", va="center", size=8, zorder=4)
     live = connections.live_units(net, params)[0]
     ax.scatter(np.zeros(len(live)), heights[0], 20, np.where(live, "black", "lightgrey"), zorder=3)
-    names = [plain(n, 24, 1) + " (dropped)" * (not on) for n, on in zip(inputs, live, strict=True)]
+    names = [
+        n + " (dropped)" * (not on) for n, on in zip(plain_names(inputs, 24), live, strict=True)
+    ]
     ax.set_yticks(heights[0], names, size=min(10, 220 / len(live)))
     for label, on in zip(ax.get_yticklabels(), live, strict=True):
         label.set_color("black" if on else GREY)

@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib.style
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from jaxnet.files.atomic import write_atomically
-from jaxnet.report.drawing import BLUE, GREY, ORANGE
+from jaxnet.report.drawing import BLUE, GREY, ORANGE, few_ticks
 
-_INCHES = {"small": (3.7, 2.8), "half": (4.6, 3.5), "wide": (9.0, 3.4)}
+_INCHES = {"small": (3.7, 2.8), "half": (4.6, 3.5), "wide": (9.0, 3.4), "large": (7.0, 5.8)}
 _STYLE = {
     "axes.prop_cycle": cycler(
         color=[BLUE, ORANGE, "#2e8b57", "#b0408f", "#c23b3b", "#17a2b0", "#8c6d31", GREY]
@@ -29,6 +28,7 @@ _STYLE = {
     "axes.edgecolor": GREY,
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "axes.titley": 1.0,  # or every pass measures the ticks again, to place a title
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "font.size": 9.5,
     "legend.frameon": False,
@@ -90,11 +90,11 @@ class Page:
 
     def plots(
         self,
-        draws: Mapping[str, Callable[[Axes], Any]],
+        draws: Mapping[str, Callable[..., Any]],
         caption: str = "",
-        size: Literal["small", "half", "wide"] = "half",
+        size: Literal["small", "half", "wide", "large"] = "half",
     ) -> None:
-        """Add plots side by side: for each, its description and a function that draws on an ax.
+        """Add plots side by side: for each, its description and a function of `ax=`.
 
         Pass users' text through `drawing.plain` before it goes into a plot.
         """
@@ -139,13 +139,15 @@ def shown(value: Any) -> str:
     return format(value, ",.0f" if whole else ".4g").replace("-", "−")
 
 
-def _drawn(draw: Callable[[Axes], Any], inches: tuple[float, float]) -> str:
+def _drawn(draw: Callable[..., Any], inches: tuple[float, float]) -> str:
     """A plot as the address of an SVG image, whatever the user's own matplotlib style."""
     image = io.BytesIO()
     with _drawing, matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(inches)
-        draw(figure.add_subplot())
+        ax = figure.add_subplot()
+        few_ticks(ax.xaxis, ax.yaxis)
+        draw(ax=ax)
         figure.tight_layout(pad=0.5)
         figure.set_layout_engine(None)  # or saving would lay it out and draw it a second time
         figure.savefig(image, format="svg", dpi=160, metadata={"Date": None, "Creator": None})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxnet.report.drawing import BLUE, GREY, axes, plain
+from jaxnet.report.drawing import BLUE, GREY, axes, log_if_wide, plain_names
 from jaxnet.report.page import Page, shown
 from jaxnet.sweeps import summary
 from jaxnet.sweeps.folder import CURVE
@@ -17,6 +17,7 @@ from jaxnet.sweeps.results import Results
 
 _LINES, _BARS, _ROWS = 8, 12, 40  # the most in a plot or a table; the CSV files have them all
 _CURVES = 200  # seeds behind a learning curve
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right"}
 _MEASURES = {"mse": "MSE", "scaled_mse": "scaled MSE", "log_loss": "log loss"}
 
 
@@ -78,9 +79,10 @@ def plot_sizes(results: Results, error: str | None = None, ax: Axes | None = Non
         nudge = 0.3 * ((number + 0.5) / len(variants) - 0.5)
         places = [sizes.index(key.hidden) + nudge for key in keys]
         lines.append(ax.errorbar(places, middle, [middle - low, high - middle], fmt="o-", ms=4))
-    ax.set_xticks(range(len(sizes)), [plain(size, 12) for size in sizes])
-    ax.set(xlabel="hidden units", ylabel=_named(error), xlim=(-0.5, len(sizes) - 0.5))
-    ax.set_yscale(_scale(ax.dataLim.intervaly))
+    crowded = len(sizes) * max(map(len, sizes)) > 24
+    ax.set_xticks(range(len(sizes)), plain_names(sizes, 12), **(_SLANTED if crowded else {}))
+    ax.set(xlabel="Hidden units", ylabel=_title(error), xlim=(-0.5, len(sizes) - 0.5))
+    log_if_wide(ax.yaxis)
     _legend(ax, dict(zip(variants, lines, strict=True)))
     return ax
 
@@ -94,8 +96,9 @@ def plot_seeds(results: Results, error: str | None = None, ax: Axes | None = Non
             ax.plot(ends[[0, 4]], [place] * 2, color=GREY, lw=1)
             ax.plot(ends[[1, 3]], [place] * 2, color=BLUE, lw=9, solid_capstyle="butt")
             ax.plot(ends[2], place, "|", color="black", ms=13)
-    ax.set_yticks(range(len(keys)), [plain(_label(key), 28) for key in keys])
-    ax.set(xlabel=_named(error), xscale=_scale(ax.dataLim.intervalx), ylim=(len(keys) - 0.5, -0.5))
+    ax.set_yticks(range(len(keys)), plain_names(map(_label, keys), 32))
+    ax.set(xlabel=_title(error), ylim=(len(keys) - 0.5, -0.5))
+    log_if_wide(ax.xaxis)
     return ax
 
 
@@ -118,7 +121,8 @@ def plot_curves(results: Results, hidden: Any = None, ax: Axes | None = None) ->
         (lines[_label(key)],) = ax.plot(epochs, middle, color=colour)
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set(xlabel="epoch", ylabel=_named(error), yscale=_scale(ax.dataLim.intervaly), xlim=0)
+    ax.set(xlabel="Epoch", ylabel=_title(error), xlim=0)
+    log_if_wide(ax.yaxis)
     _legend(ax, lines)
     return ax
 
@@ -147,13 +151,14 @@ def _add_headline(page: Page, results: Results) -> None:
 
 
 def _add_reproduction(page: Page, results: Results, command: str) -> None:
-    record = results.record
-    page.heading("Reproduce it")
+    record, inputs = results.record, results.record["data"]["inputs"]
+    page.heading("To reproduce it")
     if command:
         page.code(command)
     facts = [
-        f"Inputs: {', '.join(record['data']['inputs'][:_ROWS])}",
-        f"SHA-256 of the data: {record['data']['sha256']}",
+        f"Inputs: {', '.join(inputs[:_ROWS])}"
+        + (f", and {len(inputs) - _ROWS:,} more" if len(inputs) > _ROWS else ""),
+        f"SHA-256 of the names and values as read: {record['data']['sha256']}",
         f"Settings: {_listed(record['settings'] | record['varied'])}",
         f"Versions: {_listed(record['versions'])}",
     ]
@@ -222,19 +227,19 @@ def _firsts(names: Iterable[str], count: int) -> list[str]:
 
 def _legend(ax: Axes, lines: dict[str, Any]) -> None:
     """Above the plot, where it hides nothing."""
-    labels, longest = [plain(label, 40) for label in lines], max(map(len, lines), default=0)
+    labels, longest = plain_names(lines, 40), max(map(len, lines), default=0)
     columns = 4 if longest < 6 else 2 if longest < 20 else 1
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
     ax.legend(lines.values(), labels, ncols=columns, fontsize="small", **place)
 
 
-def _scale(span: np.ndarray) -> str:
-    return "log" if 0 < 20 * span[0] < span[1] else "linear"
-
-
 def _named(column: str) -> str:
     split, _, measure = column.partition("_")
     return f"{'training' if split == 'train' else split} {_MEASURES.get(measure, measure)}"
+
+
+def _title(column: str) -> str:
+    return (name := _named(column))[0].upper() + name[1:]
 
 
 def _label(key: Key) -> str:
