@@ -100,13 +100,28 @@ def test_summary_and_differences_match_scipy(folder):
     assert gap["wins"] == np.sum(gdx.to_numpy() < lm.to_numpy())
 
 
-def test_the_best_cell_is_not_chosen_on_test_rows():
-    def cell(validation, test):
-        columns = {"validation_mse": validation, "test_mse": test, "best_epoch": 1, "epochs": 2}
-        return {name: np.array([value]) for name, value in (columns | {"stop": ""}).items()}
+def test_the_best_cell_is_chosen_on_validation_rows_and_has_trained():
+    def cell(validation, test, best_epoch=1):
+        columns = {"validation_mse": validation, "test_mse": test, "best_epoch": best_epoch}
+        return {name: np.array([v]) for name, v in (columns | {"epochs": 2, "stop": ""}).items()}
 
-    cells = {Key("2", "lm"): cell(2.0, 1.0), Key("3", "lm"): cell(1.0, 2.0)}
-    assert summary.ranked(cells, ["validation_mse", "test_mse"])[0].hidden == "3"
+    cells = {Key("2", "lm"): cell(2, 1), Key("3", "lm"): cell(1, 2), Key("4", "lm"): cell(0, 0, 0)}
+    ranked = summary.ranked(cells, ["validation_mse", "test_mse"])
+    assert [key.hidden for key in ranked] == ["3", "2", "4"]
+
+
+def test_each_trainer_has_its_own_patience(folder):
+    runs = sweeps.read(folder).runs.query("stop == 'validation loss stopped falling'")
+    waited = (runs["epochs"] - runs["best_epoch"]).groupby(runs["trainer"]).min()
+    assert waited.to_dict() == {"gdx": 50, "lm": 6}
+    (never,) = jaxnet.sweep(X, Y, hidden=2, trainers="br", seeds=1, patience=1).itertuples()
+    assert never.best_epoch == never.epochs and "validation" not in never.stop
+
+
+def test_the_goal_is_in_the_units_of_the_results(folder):
+    curve = sweeps.read(folder).curves.query("trainer == 'lm' and seed == 0")["train_mse"]
+    (run,) = jaxnet.sweep(X, Y, hidden=2, seeds=1, goal=1.001 * curve.iloc[2]).itertuples()
+    assert (run.stop, run.epochs) == ("goal met", 2)
 
 
 def test_failed_runs_are_counted_and_left_out_of_the_means(tmp_path):

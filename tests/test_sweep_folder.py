@@ -112,6 +112,22 @@ def test_extending_trains_only_what_is_new_and_gives_the_same_tables(out, tmp_pa
     assert contents(out, "[!.]*.*") == contents(tmp_path / "at once", "[!.]*.*")
 
 
+def test_a_report_stays_until_it_lacks_some_runs(out):
+    (out / "report.html").write_text("of four seeds")
+    sweep(out, seeds=3)
+    assert (out / "report.html").exists()
+    sweep(out, seeds=5)
+    assert not (out / "report.html").exists()
+
+
+def test_a_trainer_with_a_further_field_is_another_trainer(out):
+    record = json.loads((out / "sweep.json").read_bytes())
+    del record["cells"][0]["algorithm"]["increase"]
+    (out / "sweep.json").write_text(json.dumps(record))
+    with pytest.raises(ValueError, match="whose increase is None, not 10"):
+        sweep(out, seeds=5)
+
+
 def test_asking_for_less_drops_nothing(out, unbroken, trained):
     assert len(sweep(out, seeds=2)) == 4
     assert not trained

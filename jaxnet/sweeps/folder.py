@@ -19,16 +19,8 @@ from jaxnet.files.atomic import write_atomically
 from jaxnet.sweeps.grid import Key
 
 FORMAT = 1
-RECORD, BLOCKS, CURVE = "sweep.json", "blocks", "curve:"
-_OURS = (
-    RECORD,
-    "runs.csv",
-    "summary.csv",
-    "differences.csv",
-    "curves.csv",
-    "split.csv",
-    "report.html",
-)
+RECORD, REPORT, BLOCKS, CURVE = "sweep.json", "report.html", "blocks", "curve:"
+_OURS = (RECORD, REPORT, "runs.csv", "summary.csv", "differences.csv", "curves.csv", "split.csv")
 
 Record = dict[str, Any]
 Columns = dict[str, np.ndarray]  # one entry a run, except that CURVE columns have one an epoch

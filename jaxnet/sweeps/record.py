@@ -119,8 +119,9 @@ def _differences(old: Record, new: Record) -> Iterator[str]:
         yield "its rows split in another way"
     was, now = old["varied"], new["varied"]
     if was.keys() != now.keys() or any(set(was[name]) - set(now[name]) for name in was):
-        yield f"trainer settings {was or 'at their defaults'}, not {now or 'the defaults'}"
-    yield from _namesakes(old["cells"], new["cells"])
+        hint = " (to add values, list the old ones too)" * (was.keys() == now.keys())
+        yield f"trainer settings {was or 'at their defaults'}, not {now or 'the defaults'}{hint}"
+    yield from _namesakes(old["cells"], new["cells"], old["versions"] == new["versions"])
 
 
 def _data_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
@@ -132,16 +133,18 @@ def _data_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     return "the values, their order, the task, the groups or the test rows differ"
 
 
-def _namesakes(old: Mapping[Key, Any], new: Mapping[Key, Any]) -> Iterator[str]:
+def _namesakes(old: Mapping[Key, Any], new: Mapping[Key, Any], one_release: bool) -> Iterator[str]:
     """Models and trainers that have the name of an old one, but may not be the same."""
     for part, what, field in _PARTS:
         before = {getattr(key, field): cell[part] for key, cell in old.items()}
         for key, cell in new.items():
             name, now = getattr(key, field), cell[part]
-            # A later release may add a field, so only those that both have are compared.
-            for each, was in before.get(name, {}).items():
-                if now.get(each, was) != was:
-                    yield f"another {what} named {name!r}, whose {each} is {was}, not {now[each]}"
+            then = before.get(name, now)
+            for each in then | now:
+                was, new_value = then.get(each), now.get(each)
+                # A later release may add or drop a field.
+                if was != new_value and (one_release or None not in (was, new_value)):
+                    yield f"another {what} named {name!r}, whose {each} is {was}, not {new_value}"
 
         # A user's code is known only by what it computes in a cell, so one cell must be in both.
         field = "trainer" if what == "trainer" else field

@@ -63,7 +63,7 @@ def sweep(
             trainer that takes it, and "gdx.rate" to that trainer alone.
         models: A dict from your own names to a `Network`, a `Custom`, or a function of
             (inputs, outputs) that returns one. A `Custom` gets the rows unscaled.
-        out: The folder. Without one nothing is written.
+        out: The folder. Without one nothing is written. New runs remove its outdated report.
         task: By default, judged from y as `fit` does.
         split: (training, validation, test) shares; by default (0.7, 0.15, 0.15).
         split_seed: Fixes the split, which all runs share.
@@ -124,7 +124,9 @@ def _extend(
     _update(out, {folder.RECORD: folder.record_bytes(whole)})  # before any block that it explains
     _train(plan, blocks, client, done, out)
 
-    whole = record.listing(whole, asked["cells"], seeds)
+    before, whole = whole, record.listing(whole, asked["cells"], seeds)
+    if whole != before:  # a report on the earlier runs must not pass for one on these
+        (out / folder.REPORT).unlink(missing_ok=True)
     results, places = Results.gather(whole, done), plan.data.places
     tables = {
         "runs.csv": results.runs,

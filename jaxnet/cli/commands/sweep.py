@@ -64,6 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     table = {} if arguments.paper else _table(arguments)
     from jaxnet import sweeps
     from jaxnet.report.sweep import sweep_report
+    from jaxnet.sweeps.folder import REPORT
 
     if arguments.paper:
         table = sweeps.paper() | {"hidden": 12}
@@ -82,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
     command = shared.command_line(shown, *(() if arguments.paper else ("data",)))
     if len(asked) < len(results.runs):
         command += f"\n# gives {len(asked):,} of these runs; earlier commands gave the others"
-    sweep_report(results, command).save(out / "report.html")
+    sweep_report(results, command).save(out / REPORT)
     shared.print_text(str(results))
     shared.say([f"Wrote runs.csv ({len(results.runs):,} runs), summary.csv, report.html in {out}"])
 
