@@ -102,6 +102,13 @@ def test_cross_entropy_curvature_is_the_hessian_of_a_linear_model(output, classe
     np.testing.assert_allclose(gradient, jax.jit(jax.grad(half_loss))(weights), atol=1e-10)
 
 
+def test_the_inverse_diagonal_of_a_matrix_large_enough_to_halve():
+    slopes = np.random.default_rng(0).normal(size=(300, 211))
+    gram = slopes.T @ slopes
+    diagonal = jax.jit(Primal.inverse_diagonal)(Primal(gram, gram[0]), 0.5)
+    np.testing.assert_allclose(diagonal, np.diag(np.linalg.inv(gram + 0.5 * np.eye(211))))
+
+
 @pytest.mark.parametrize("form", ["primal", "dual"])
 def test_damped_step_equals_stacked_least_squares(form):
     rng = np.random.default_rng(3)

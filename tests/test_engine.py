@@ -2,6 +2,7 @@
 
 import _thread
 import concurrent.futures
+import dataclasses
 import os
 import signal
 import subprocess
@@ -113,6 +114,25 @@ def test_a_users_own_model():
     ensemble = jaxnet.train(model, x, 3 * np.exp(-0.7 * x), seeds=3)
     np.testing.assert_allclose(ensemble.params["rate"], 0.7)
     np.testing.assert_allclose(jaxnet.simulate(ensemble, [0.0]), 3)
+
+
+def test_a_changed_global_is_not_hidden_by_compiled_code():
+    settings, t = {}, np.ones(4)
+
+    class Jump:
+        def init(self, objective, weights, key):
+            return jaxnet.State(weights, objective.loss(weights), {})
+
+        def step(self, objective, state):
+            return state._replace(weights=0 * state.weights + settings["to"]), jaxnet.Stop.RUNNING
+
+    shifted = jaxnet.Custom(lambda key: 0.0, lambda level, t, y: level + settings["to"] * t - y)
+    net, jump = jaxnet.Network((1, 1), [lambda n: n + settings["to"]]), Jump()
+    for settings["to"] in (1.0, 2.0):
+        assert jaxnet.train(shifted, t, t).params == pytest.approx(1 - settings["to"])
+        jumped = jaxnet.train(jaxnet.Network((1, 1)), t, t, jump, epochs=1)
+        outputs = jaxnet.simulate(dataclasses.replace(jumped, net=net), t)
+        np.testing.assert_allclose(outputs, 3 * settings["to"])
 
 
 def test_a_users_own_loss_in_float32():

@@ -39,6 +39,24 @@ def test_matches_a_plain_loop(name, epochs):
     np.testing.assert_allclose(weights_after(name, epochs), weights, atol=1e-6)
 
 
+@pytest.mark.parametrize("rows", [40, 8])  # with 8, the dual system
+def test_an_accelerated_step_follows_the_bend_of_the_errors(rows):
+    start, x, y, damping, decay = plain.vector(START), X[:rows], Y[:rows], 3.0, 0.1
+
+    def errors(weights):
+        return np.append(plain.activations(NET.sizes, weights, x)[-1] - y, decay**0.5 * weights)
+
+    nudges = 1e-6 * np.eye(len(start))
+    slopes = np.column_stack([errors(start + h) - errors(start - h) for h in nudges]) / 2e-6
+    solve = -np.linalg.inv(slopes.T @ slopes + damping * np.eye(len(start))) @ slopes.T
+    step = solve @ errors(start)
+    bend = errors(start + step) - errors(start) - slopes @ step
+    trainer = jaxnet.lm(damping, accelerated=True)
+    ensemble = jaxnet.train(NET, x, y, trainer, params=START, epochs=1, decay=decay)
+    moved = plain.vector((weights[0], bias[0]) for weights, bias in ensemble.params)
+    np.testing.assert_allclose(moved, start + step + solve @ bend, atol=1e-7)
+
+
 def test_lm_gets_as_low_as_plain_float64_on_noise_free_data():
     teacher = plain.vector(START)
     y, start = plain.activations(NET.sizes, teacher, X)[-1], 1.02 * teacher

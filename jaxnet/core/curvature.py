@@ -5,6 +5,7 @@ held as J itself and solved through the smaller matrix JJᵀ. The steps are the 
 A factorisation that fails gives NaN, which trainers treat as a rejected step.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -13,6 +14,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.typing import ArrayLike
+
+Solver = Callable[[Array], Array]
+
+_SMALLEST_TO_HALVE = 200  # rows; halving a smaller matrix saves less than it takes to compile
 
 
 class Primal(NamedTuple):
@@ -31,12 +36,16 @@ class Primal(NamedTuple):
 
     def step(self, damping: ArrayLike) -> Array:
         """The δ that minimises the model plus Σ damping·δ²."""
-        return -_solve(_plus_diagonal(self.gram, damping), self.gradient)
+        return self.step_and_solver(damping)[0]
+
+    def step_and_solver(self, damping: ArrayLike) -> tuple[Array, Solver]:
+        """That step, and v ↦ (JᵀJ + damping)⁻¹v from the same factorisation."""
+        solve = functools.partial(_solve, _cholesky(_plus_diagonal(self.gram, damping)))
+        return -solve(self.gradient), solve
 
     def inverse_diagonal(self, damping: ArrayLike) -> Array:
         """The diagonal of (JᵀJ + damping)⁻¹."""
-        identity = jnp.eye(len(self.gram), dtype=self.gram.dtype)
-        return jnp.sum(_whiten(_plus_diagonal(self.gram, damping), identity) ** 2, axis=0)
+        return jnp.sum(_inverse(_cholesky(_plus_diagonal(self.gram, damping))) ** 2, axis=0)
 
 
 class Dual(NamedTuple):
@@ -58,19 +67,26 @@ class Dual(NamedTuple):
         return self._replace(jacobian=self.jacobian * mask[None], pull=self.pull * mask)
 
     def step(self, damping: ArrayLike) -> Array:
-        # (JᵀJ + D)⁻¹Jᵀ = D⁻¹Jᵀ(JD⁻¹Jᵀ + I)⁻¹, which, unlike Woodbury's form, survives a tiny D.
-        diagonal, scaled, kernel = self._system(damping)
-        drift = self.pull / diagonal
-        return -(_solve(kernel, self.residuals - self.jacobian @ drift) @ scaled) - drift
+        return self.step_and_solver(damping)[0]
+
+    def step_and_solver(self, damping: ArrayLike) -> tuple[Array, Solver]:
+        diagonal, scaled, lower = self._system(damping)
+
+        def solve(vector: ArrayLike, residuals: ArrayLike = 0.0) -> Array:
+            # (JᵀJ + D)⁻¹Jᵀ = D⁻¹Jᵀ(JD⁻¹Jᵀ + I)⁻¹. Unlike Woodbury's form, it survives a tiny D.
+            drift = vector / diagonal
+            return _solve(lower, residuals - self.jacobian @ drift) @ scaled + drift
+
+        return -solve(self.pull, self.residuals), solve
 
     def inverse_diagonal(self, damping: ArrayLike) -> Array:
-        diagonal, scaled, kernel = self._system(damping)
-        return 1 / diagonal - jnp.sum(_whiten(kernel, scaled) ** 2, axis=0)
+        diagonal, scaled, lower = self._system(damping)
+        return 1 / diagonal - jnp.sum(_whiten(lower, scaled) ** 2, axis=0)
 
     def _system(self, damping: ArrayLike) -> tuple[Array, Array, Array]:
         diagonal = jnp.zeros_like(self.jacobian[0]) + self.ridge + damping
         scaled = self.jacobian / diagonal[None]
-        return diagonal, scaled, _plus_diagonal(scaled @ self.jacobian.T, 1.0)
+        return diagonal, scaled, _cholesky(_plus_diagonal(scaled @ self.jacobian.T, 1.0))
 
 
 Curvature = Primal | Dual
@@ -85,11 +101,6 @@ def _plus_diagonal(matrix: Array, diagonal: ArrayLike) -> Array:
     return matrix + jnp.diag(jnp.zeros_like(matrix[0]) + diagonal)
 
 
-def _cholesky(matrix: Array) -> Array:
-    # The matrix is symmetric, and its transpose is already laid out as LAPACK wants it.
-    return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-
-
 def _one_at_a_time_on_cpu(function: Callable[..., Array]) -> Callable[..., Array]:
     """Keep `vmap` from batching LAPACK calls: two such batches at once deadlock jaxlib 0.10."""
     sequential = jax.custom_batching.sequential_vmap(function)
@@ -97,11 +108,26 @@ def _one_at_a_time_on_cpu(function: Callable[..., Array]) -> Callable[..., Array
 
 
 @_one_at_a_time_on_cpu
-def _solve(matrix: Array, vector: Array) -> Array:
-    return cho_solve((_cholesky(matrix), True), vector)
+def _cholesky(matrix: Array) -> Array:
+    # The matrix is symmetric, and its transpose is already laid out as LAPACK wants it.
+    return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
 
 @_one_at_a_time_on_cpu
-def _whiten(matrix: Array, columns: Array) -> Array:
-    """L⁻¹·columns, where LLᵀ is the matrix."""
-    return solve_triangular(_cholesky(matrix), columns, lower=True)
+def _solve(lower: Array, vector: Array) -> Array:
+    return cho_solve((lower, True), vector)
+
+
+@_one_at_a_time_on_cpu
+def _whiten(lower: Array, columns: Array) -> Array:
+    return solve_triangular(lower, columns, lower=True)
+
+
+def _inverse(lower: Array) -> Array:
+    """Of a triangular matrix. By halves, because products run much faster than substitution."""
+    if len(lower) < _SMALLEST_TO_HALVE:
+        return _whiten(lower, jnp.eye(len(lower), dtype=lower.dtype))
+    half = len(lower) // 2
+    first, last = _inverse(lower[:half, :half]), _inverse(lower[half:, half:])
+    corner = -last @ (lower[half:, :half] @ first)
+    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])

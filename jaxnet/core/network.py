@@ -82,6 +82,11 @@ class Network:
         """The numbers of the layers that have weights."""
         return range(1, len(self.sizes))
 
+    @property
+    def all_named(self) -> bool:
+        """Whether every transfer function is one of the library's."""
+        return all(isinstance(transfer, str) for transfer in self.transfers)
+
     def sources(self, layer: int) -> tuple[int, ...]:
         """The layers that feed `layer`, earliest first."""
         return (*(source for source, to in self.skips if to == layer), layer - 1)

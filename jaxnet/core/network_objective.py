@@ -82,9 +82,11 @@ class NetworkObjective(ChunkedLoss):
     def params(self, weights: Array) -> Params:
         return unflatten(self.net, weights)
 
-    def total(self, weights: Array, chunk: Chunk) -> Array:
-        outputs = _outputs(self.error, propagate(self.net, self.params(weights), chunk.x))
-        return jnp.sum(chunk.emphasis * self.error(outputs, chunk.y))
+    def answers(self, weights: Array, chunk: Chunk) -> Array:
+        return _outputs(self.error, propagate(self.net, self.params(weights), chunk.x))
+
+    def judge(self, answers: Array, chunk: Chunk) -> Array:
+        return jnp.sum(chunk.emphasis * self.error(answers, chunk.y))
 
     def on_rows(self, rows: Array) -> Self:
         chunk, place = jnp.divmod(jnp.minimum(rows, self.rows - 1), self.chunks.x.shape[-1])

@@ -44,6 +44,9 @@ class Objective(Protocol):
     def curvature(self, weights: Array) -> Curvature:
         """The Gauss-Newton model of the summed loss."""
 
+    def gradient_across(self, weights: Array, trial: Array) -> Array:
+        """Jᵀe, with the Jacobian J at `weights` and the errors e at `trial`."""
+
     def on_rows(self, rows: Array) -> Self:
         """The objective on some of its rows. An index from `self.rows` up counts for nothing."""
 
@@ -64,14 +67,21 @@ def sum_over_chunks(function: Callable[[Any], T], chunks: Any) -> T:
 
 
 class ChunkedLoss:
-    """The mean loss and its gradient, for an objective that can total one chunk of its data."""
+    """The mean loss and its gradients, for an objective that can judge one chunk of its data."""
 
     chunks: Any
     count: ArrayLike
 
-    def total(self, weights: Array, chunk: Any) -> Array:
-        """The summed loss on one chunk."""
+    def answers(self, weights: Array, chunk: Any) -> Array:
+        """What the loss is a function of, on one chunk."""
         raise NotImplementedError
+
+    def judge(self, answers: Array, chunk: Any) -> Array:
+        """The summed loss of those answers."""
+        raise NotImplementedError
+
+    def total(self, weights: Array, chunk: Any) -> Array:
+        return self.judge(self.answers(weights, chunk), chunk)
 
     def loss(self, weights: Array) -> Array:
         return sum_over_chunks(lambda chunk: self.total(weights, chunk), self.chunks) / self.count
@@ -81,6 +91,13 @@ class ChunkedLoss:
             lambda chunk: jax.value_and_grad(self.total)(weights, chunk), self.chunks
         )
         return total / self.count, gradient / self.count
+
+    def gradient_across(self, weights: Array, trial: Array) -> Array:
+        def on_chunk(chunk: Any) -> Array:
+            _, pull_back = jax.vjp(lambda weights: self.answers(weights, chunk), weights)
+            return pull_back(jax.grad(self.judge)(self.answers(trial, chunk), chunk))[0]
+
+        return sum_over_chunks(on_chunk, self.chunks) / 2
 
 
 @pytree
@@ -124,6 +141,9 @@ class Penalised(_Modified):
 
     def curvature(self, weights: Array) -> Curvature:
         return self.inner.curvature(weights).penalised(self.decay, weights)
+
+    def gradient_across(self, weights: Array, trial: Array) -> Array:
+        return self.inner.gradient_across(weights, trial) + self.decay * trial
 
     def on_rows(self, rows: Array) -> Self:
         inner = self.inner.on_rows(rows)

@@ -55,8 +55,8 @@ class ResidualObjective(ChunkedLoss):
     def params(self, weights: Array) -> Any:
         return self.layout.unflatten(weights)
 
-    def total(self, weights: Array, chunk: tuple[Any, ...]) -> Array:
-        return jnp.sum(self._residuals(weights, chunk) ** 2)
+    def judge(self, answers: Array, chunk: tuple[Any, ...]) -> Array:
+        return jnp.sum(answers**2)
 
     def on_rows(self, rows: Array) -> Self:
         chosen = tuple(
@@ -68,7 +68,7 @@ class ResidualObjective(ChunkedLoss):
 
     def curvature(self, weights: Array) -> Curvature:
         def linearise(chunk: tuple[Any, ...]) -> tuple[Array, Array]:
-            twice = jax.jacfwd(lambda w: (self._residuals(w, chunk),) * 2, has_aux=True)
+            twice = jax.jacfwd(lambda w: (self.answers(w, chunk),) * 2, has_aux=True)
             jacobian, residuals = twice(weights)
             return jacobian.T, residuals
 
@@ -76,13 +76,13 @@ class ResidualObjective(ChunkedLoss):
             transposed, residuals = linearise(chunk)
             return Primal(transposed @ transposed.T, transposed @ residuals)
 
-        errors = jax.eval_shape(jax.vmap(self._residuals, (None, 0)), weights, self.chunks).size
+        errors = jax.eval_shape(jax.vmap(self.answers, (None, 0)), weights, self.chunks).size
         if prefers_dual(errors, weights.size):
             transposed, residuals = jax.lax.map(linearise, self.chunks)
             return Dual(jnp.hstack(transposed).T, residuals.ravel())
         return sum_over_chunks(normal_equations, self.chunks)
 
-    def _residuals(self, weights: Array, chunk: tuple[Any, ...]) -> Array:
+    def answers(self, weights: Array, chunk: tuple[Any, ...]) -> Array:
         residuals = jnp.asarray(self.residual_fn(self.params(weights), *chunk), weights.dtype)
         if self.share is None:
             return residuals.ravel()

@@ -112,7 +112,7 @@ def outputs(net: Network, params: Params, x: np.ndarray) -> np.ndarray:
     """(members, rows, outputs) for stacked parameters and a checked table, in bounded memory."""
     result = np.empty((len(params[0].bias), len(x), net.sizes[-1]))
     activations = len(x) * sum(net.sizes[1:])
-    if activations < _WORTH_COMPILING and all(isinstance(name, str) for name in net.transfers):
+    if activations < _WORTH_COMPILING and net.all_named:
         step = max(_CACHED // max(activations, 1), 1)
         with np.errstate(all="ignore"):
             for members in (slice(at, at + step) for at in range(0, len(result), step)):
@@ -126,7 +126,9 @@ def outputs(net: Network, params: Params, x: np.ndarray) -> np.ndarray:
             jax.device_put(tuple(Layer(*(leaf[n].astype(float) for leaf in ly)) for ly in params))
             for n in range(len(result))
         ]
-        code = machine.compiled(_Outputs(net), each[0], np.zeros((net.sizes[0], _CHUNK)))
+        example = each[0], np.zeros((net.sizes[0], _CHUNK))
+        edition = "" if net.all_named else machine.fingerprint(_Outputs(net), *example)
+        code = machine.compiled(_Outputs(net, edition), *example)
         for start in range(0, len(x), _CHUNK):
             rows = x[start : start + _CHUNK]
             columns = jax.device_put(np.pad(rows, ((0, _CHUNK - len(rows)), (0, 0))).T.copy())
@@ -148,6 +150,7 @@ class _Outputs:
     """The forward pass as a function that equals itself for equal networks."""
 
     net: Network
+    fingerprint: str = ""
 
     def __call__(self, params: Params, columns: jax.Array) -> jax.Array:
         return propagate(self.net, params, columns)[-1].output

@@ -45,6 +45,7 @@ class Task:
     validation: Objective | None = None
     patience: float = jnp.inf
     record: Callable[[Any], Any] | None = static(default=None)
+    fingerprint: str = static(default="")  # of the user's code in it, which may have been edited
 
     def start(self, weights: Array, seed: Array) -> tuple[Run, Entry]:
         """A member before its first epoch, and entry 0 of its history."""
@@ -74,6 +75,10 @@ class Task:
         dropped = (verdict == Stop.GRADIENT) | (verdict == Stop.DIVERGED)
         unmoved = run._replace(stop=jnp.where(running, verdict, run.stop))
         return choose(running & ~dropped, moved, unmoved), self._entry(state, score)
+
+    def first_epoch(self, weights: Array, seed: Array) -> tuple[Run, Entry]:
+        """`start`, then `epoch`: all the arithmetic that training uses."""
+        return self.epoch(jax.tree.map(jnp.asarray, self.start(weights, seed)[0]))
 
     def _rules(self, run: Run, verdict: ArrayLike) -> Array:
         """The first rule that holds, of: the goal, the epochs, the trainer's own, validation."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -132,6 +133,12 @@ def compile_anew(*args: Any, function: Callable[..., Any], quick: bool) -> Calla
     """`quick` is for code that will take longer to compile than to run."""
     # JAX keeps its caches for as long as the function lives, so it gets a disposable one.
     return jax.jit(functools.partial(function)).lower(*args).compile(_QUICK if quick else None)
+
+
+def fingerprint(function: Callable[..., Any], *args: Any) -> str:
+    """A digest of what a function computes now, with the globals and closures that it reads."""
+    program = jax.jit(functools.partial(function), keep_unused=True).lower(*args).as_text()
+    return hashlib.sha256(program.encode()).hexdigest()
 
 
 def once(build: Callable[..., T], *args: Any, **settings: Hashable) -> T:

@@ -1,5 +1,6 @@
 """`train`: one model, many seeds."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,7 +16,7 @@ from jaxnet.engine import machine, runner
 from jaxnet.engine.ensemble import Ensemble
 from jaxnet.engine.loop import Task
 from jaxnet.engine.problems import CustomProblem, NetworkProblem
-from jaxnet.trainers.registry import as_trainer
+from jaxnet.trainers.registry import as_trainer, is_users
 
 _MAX_EPOCHS = 2**31 - 1
 
@@ -103,6 +104,13 @@ def train(
             record,
         )
         starts = _starts(problem, seeds, given).astype(dtype, copy=False)
+        # Compiled code is kept, but a user's function may read a global that has since changed.
+        own_model = not isinstance(net, Network) or not net.all_named or callable(loss) or record
+        if (own_trainer := is_users(trainer)) or own_model:
+            traced = Task.first_epoch if own_trainer else Task.start
+            task = dataclasses.replace(
+                task, fingerprint=machine.fingerprint(traced, task, starts[0].astype(float), 0)
+            )
         (outcome,) = runner.run([runner.Job(task, starts, seeds, size, seconds)])
 
         trained = problem.unflatten(outcome.best.weights)

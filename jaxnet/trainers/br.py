@@ -110,6 +110,7 @@ def br(
     hold: int = 10,
     every: int = 3,
     damping: float = 0.2,
+    accelerated: bool = False,
 ) -> BayesianRegularisation:
     """Levenberg-Marquardt with weight decays that the data choose, so it needs no validation rows.
 
@@ -126,9 +127,10 @@ def br(
         hold: Epochs before the first update; an untrained network would take all for noise.
         every: Epochs between updates.
         damping: μ at the start, as in `lm`. It rises and falls by factors of 3.
+        accelerated: As in `lm`.
     """
     return BayesianRegularisation(
-        lm(damping, decrease=1 / 3, increase=3.0, max_damping=1e8),
+        lm(damping, decrease=1 / 3, increase=3.0, max_damping=1e8, accelerated=accelerated),
         number("decay", decay),
         number("pooling", pooling, "[0, inf]"),
         number("tempering", tempering, "[0, 1]"),

@@ -9,7 +9,7 @@ from jax import Array
 from jaxnet.core.checks import number
 from jaxnet.core.curvature import Curvature
 from jaxnet.core.objective import Objective
-from jaxnet.core.pytrees import choose, pytree
+from jaxnet.core.pytrees import choose, pytree, static
 from jaxnet.trainers.base import State, Stop, stationary
 
 _LEAST_DAMPING = 1e-20  # from 0 the damping could never grow again
@@ -33,6 +33,12 @@ class LevenbergMarquardt:
     def step(self, objective: Objective, state: State) -> tuple[State, Array]:
         return self.search(objective, objective.curvature(state.weights), state)
 
+    def direction(
+        self, objective: Objective, curvature: Curvature, weights: Array, damping: Array
+    ) -> Array:
+        """The step to try at this damping."""
+        return curvature.step(damping)
+
     def search(
         self, objective: Objective, curvature: Curvature, state: State
     ) -> tuple[State, Array]:
@@ -43,7 +49,7 @@ class LevenbergMarquardt:
 
         def attempt(last: State) -> State:
             damping = last.figures["damping"]
-            weights = state.weights + curvature.step(damping)
+            weights = state.weights + self.direction(objective, curvature, state.weights, damping)
             loss = objective.loss(weights)
             lower = loss < state.loss  # false for the NaN of a failed factorisation
             weights, loss, damping = choose(
@@ -64,6 +70,25 @@ class LevenbergMarquardt:
         return moved, Stop.DAMPING.when(stuck, flat)
 
 
+@pytree
+class Accelerated(LevenbergMarquardt):
+    """With geodesic acceleration (Transtrum and Sethna 2012), which bends a step along the valley.
+
+    The errors at the end of a step differ from what their linear model promised. Solving the same
+    damped system for that difference corrects the step, so longer steps succeed.
+    """
+
+    corrections: int = static(default=1)
+
+    def direction(
+        self, objective: Objective, curvature: Curvature, weights: Array, damping: Array
+    ) -> Array:
+        step, solve = curvature.step_and_solver(damping)
+        for _ in range(self.corrections):
+            step -= solve(objective.gradient_across(weights, weights + step) + damping * step)
+        return step
+
+
 def lm(
     damping: float = 1e-3,
     *,
@@ -71,6 +96,7 @@ def lm(
     increase: float = 10.0,
     max_damping: float = 1e10,
     min_grad: float = 1e-10,
+    accelerated: bool = False,
 ) -> LevenbergMarquardt:
     """Levenberg-Marquardt, with the defaults of MATLAB's `trainlm` in 2006.
 
@@ -84,8 +110,10 @@ def lm(
         increase: Multiplies μ after a trial that does not.
         max_damping: Training stops when μ passes this.
         min_grad: Training stops when |Jᵀe| falls below this.
+        accelerated: Correct each step for the bend of the errors. An epoch takes a little longer,
+            and far fewer are needed to reach a low loss.
     """
-    return LevenbergMarquardt(
+    return (Accelerated if accelerated else LevenbergMarquardt)(
         number("damping", damping),
         number("decrease", decrease, "(0, 1]"),
         number("increase", increase, "(1, inf)"),

@@ -45,6 +45,11 @@ def as_trainer(trainer: Any) -> Trainer:
     )
 
 
+def is_users(trainer: Trainer) -> bool:
+    """Whether a trainer's steps are code from outside this library and optax."""
+    return isinstance(trainer, _Opaque) or not type(trainer).__module__.startswith("jaxnet.")
+
+
 @pytree
 class _Opaque:
     """A user's trainer that is not a pytree, so that its settings are compiled in."""
