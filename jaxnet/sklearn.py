@@ -32,6 +32,7 @@ class _Estimator(BaseEstimator):
     stopping: str = "early"
     committee: str = "weighted"
     structure: str | None = None
+    outliers: str = "drop"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

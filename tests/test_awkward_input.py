@@ -9,6 +9,7 @@ import pytest
 from test_fit import NEW, NEW_Y, ROWS, X, Y, held_out, quick, table, truth
 
 import jaxnet
+from jaxnet.models import outliers
 from jaxnet.models.sample import Sample
 from jaxnet.report.page import Page
 
@@ -86,7 +87,7 @@ def test_heavy_tails_and_spikes_are_not_taken_for_slips(seed):
         "spike": 1e9 * (np.arange(ROWS) == 7),
         "saturated": np.where(X.a > 0, 1, 1e-17 * X.b),
     }
-    assert len(Sample.of(x, Y, None, None, None).rows) == ROWS
+    assert len(Sample.of(x, Y, None, None, None, "drop").rows) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -157,3 +158,48 @@ def test_threads_get_the_same_models_and_plots_and_leave_the_style_alone(model):
     assert np.all(np.array(intervals) == np.array(jaxnet.interval(model, NEW)))
     assert len(set(pages)) == 1
     assert dict(matplotlib.rcParams) == style
+
+
+def error_of(model):
+    return np.sqrt(np.mean((jaxnet.predict(model, NEW) - truth(NEW)) ** 2))
+
+
+def test_a_slipped_target_is_scored_and_named_but_not_trained_on(model):
+    slipped = with_cell(Y, 10 * Y[7])
+    dropped, kept = quick(X, slipped), quick(X, slipped, outliers="keep")
+    assert error_of(dropped) < 1.2 * error_of(model) < 0.2 * error_of(kept)
+    assert "Outliers of yield, scored but not trained on: row 7;" in str(dropped)
+    assert held_out(dropped)["rows"] == ROWS and held_out(dropped)["r2"] < 0.1
+    assert "Outliers" not in str(kept) + str(model)
+
+
+def test_a_lone_far_input_spoils_neither_the_model_nor_its_score(model):
+    x = X.assign(b=with_cell(X.b, 300.0))
+    fitted = quick(x.to_numpy())
+    np.testing.assert_allclose(jaxnet.predict(fitted, NEW.to_numpy()), truth(NEW), atol=0.15)
+    assert held_out(fitted)["r2"] > 0.98 and "row 7 (counting from 0)" in str(fitted)
+    assert len(Sample.of(x, Y, None, None, None, "keep").rows) == ROWS
+    replicated = pd.concat([x, x]), pd.concat([Y, Y])
+    assert not Sample.of(*replicated, None, None, None, "drop").strays
+
+
+def test_long_tails_rare_events_and_doubtful_rows_are_seldom_suspects():
+    rng = np.random.default_rng(0)
+    noise, sure = rng.normal(size=(500, 100)), np.ones((500, 100))
+    skewed = np.exp(1.2 * noise)
+    assert outliers.suspects(skewed - skewed.mean(), sure, skewed).mean() < 0.001
+    events = 50.0 * (noise > 2)
+    assert not outliers.suspects(events - events.mean(), sure, events).any()
+    slips = np.zeros_like(noise, bool)
+    slips[:5] = True
+    errors = noise + 50 * slips
+    np.testing.assert_array_equal(outliers.suspects(errors, sure, errors), slips)
+    assert not outliers.suspects(errors, sure + 30 * slips, errors).any()
+
+
+def test_dropping_must_help_the_ordinary_rows_and_not_hurt_the_total():
+    errors = np.random.default_rng(0).normal(size=(100, 1))
+    slip = 50.0 * (np.arange(100) == 7)[:, None]
+    assert outliers.confirmed(errors + slip, errors / 2 + slip)
+    assert not outliers.confirmed(errors + slip, 0.99 * errors + slip)
+    assert not outliers.confirmed(errors + slip, errors / 2 + 2 * slip)

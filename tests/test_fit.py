@@ -253,6 +253,16 @@ def test_scores_match_their_definitions(model):
     assert {name: held_out(model)[name] for name in expected} == pytest.approx(expected)
 
 
+def test_scores_count_each_row_by_its_weight():
+    metrics = pytest.importorskip("sklearn.metrics")
+    weights = np.where(X.a > 0, 9.0, 1.0)
+    model = quick(weights=weights)
+    pair = Y, model.held_out.predicted[:, 0]
+    assert held_out(model)["r2"] == pytest.approx(metrics.r2_score(*pair, sample_weight=weights))
+    mae = metrics.mean_absolute_error(*pair, sample_weight=weights)
+    assert held_out(model)["mae"] == pytest.approx(mae)
+
+
 def test_a_linear_models_posterior_is_the_textbook_one():
     model = quick(hidden=0)
     design = np.column_stack([model.encoding.apply(X.to_numpy()), np.ones(ROWS)])

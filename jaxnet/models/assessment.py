@@ -24,6 +24,7 @@ class Fold(NamedTuple):
     part: Part
     networks: list[list[Trained]]  # for each candidate
     shares: committee.Shares
+    predicted: np.ndarray  # by that committee, for the rows held out
 
 
 def predicted(sample: Sample, part: Part, shares: committee.Shares, rows: Any) -> np.ndarray:
@@ -65,7 +66,7 @@ def out_of_fold(sample: Sample, folds: Sequence[Fold]) -> HeldOut:
         sample.rows[rows],
         np.concatenate([np.full(fold.held.sum(), fold.number) for fold in folds]),
         measured(sample, rows),
-        np.vstack([predicted(sample, fold.part, fold.shares, fold.held) for fold in folds]),
+        np.vstack([fold.predicted for fold in folds]),
         {name: np.vstack([each[name] for each in surfaces]) for name in surfaces[0]},
     )
 
@@ -118,16 +119,19 @@ def in_row_order(held_out: HeldOut) -> HeldOut:
 
 def score_table(sample: Sample, held_out: HeldOut, rows: Any, fitted: np.ndarray) -> Table:
     """Scores on the held-out rows, and on the training `rows` given the model's fit to them."""
-    names, classes = sample.decoding.names, sample.classes
+    tested = np.searchsorted(sample.rows, held_out.rows)
     methods = {"jaxnet": held_out.predicted, **held_out.baselines}
-    each = [
-        scores.rows_for(names, "held out", m, held_out.measured, v, classes)
-        for m, v in methods.items()
-    ]
-    each.append(
-        scores.rows_for(names, "training", "jaxnet", measured(sample, rows), fitted, classes)
-    )
+    each = [scored(sample, tested, "held out", *method) for method in methods.items()]
+    each.append(scored(sample, rows, "training", "jaxnet", fitted))
     return tuple(row for output in zip(*each, strict=True) for row in output)
+
+
+def scored(sample: Sample, rows: Any, split: str, method: str, guesses: np.ndarray) -> list[Any]:
+    """Rows of `Model.scores` for these guesses at some of the sample's rows."""
+    names, truth = sample.decoding.names, measured(sample, rows)
+    return scores.rows_for(
+        names, split, method, truth, guesses, sample.classes, sample.weights[rows]
+    )
 
 
 def run_table(

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxnet.core import checks
 from jaxnet.engine import machine
-from jaxnet.models import assessment, candidates, region, structured
+from jaxnet.models import assessment, candidates, notes, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Model, library_versions
@@ -43,6 +43,7 @@ def fit(
     stopping: Literal["early", "epochs"] = "early",
     committee: Literal["weighted", "plain"] = "weighted",
     structure: Literal["grow", "prune"] | None = None,
+    outliers: Literal["drop", "keep"] = "drop",
 ) -> Model:
     """Fit a table, choosing the networks' size and depth by cross-validation.
 
@@ -71,9 +72,12 @@ def fit(
             best number of epochs that way, and then trains that long on all rows.
         committee: "weighted" mixes networks by their errors; "plain" averages the best size.
         structure: "grow" (cascade correlation) or "prune" (Optimal Brain Surgeon).
+        outliers: "drop" leaves out of training a lone input far from the rest, and the few targets
+            that stand far apart if held-out rows confirm that it helps. Printing names them.
     """
     settings = _as_written(locals())
     checks.one_of("stopping", stopping, ("early", "epochs"))
+    checks.one_of("outliers", outliers, ("drop", "keep"))
     weighted = checks.one_of("committee", committee, ("weighted", "plain")) == "weighted"
     if members is not None:
         members = checks.whole_number("members", members, least=1)
@@ -84,7 +88,7 @@ def fit(
     epochs = None if epochs is None else checks.whole_number("epochs", epochs, least=1)
     seeds = None if seeds is None else checks.seed_list(seeds)
 
-    sample = Sample.of(x, y, weights, task, bounds)
+    sample = Sample.of(x, y, weights, task, bounds, outliers)
     checks.require_aligned(x, groups, "groups")
     divider = sample.divider(groups, ordered)
     labels = _fold_labels(divider, folds, split)
@@ -99,6 +103,8 @@ def fit(
 
     with machine.single_threaded_blas:  # or the bits would depend on the number of cores
         trials = search.cross_validate(tested)
+        if outliers == "drop" and split is None and not sample.classes:
+            search, trials = search.without_outliers(trials)
         mixture = search.mixture(trials)
         if split is None:
             rows: Any = slice(None)
@@ -113,6 +119,7 @@ def fit(
                 sample, trials, held_out, part, shares, gain
             )
         fitted = assessment.predicted(sample, part, shares, rows)
+        held_out = assessment.in_row_order(held_out)
         runs, curves = assessment.run_table(sample, trials, final)
         model = Model(
             part.encoding,
@@ -124,16 +131,19 @@ def fit(
             candidates=search.table(trials, mixture, shares),
             runs=runs,
             curves=curves,
-            held_out=assessment.in_row_order(held_out),
+            held_out=held_out,
             about={
                 "settings": settings,
                 "folds": len(tested),
                 "versions": library_versions(),
-                "notes": _notes(sample, task),
+                "notes": (
+                    *notes.on_targets(sample, task),
+                    *notes.on_rows(x, sample, search.sample, held_out),
+                ),
             },
         )
-    if structure == "prune" and (dropped := structured.dropped_columns(model)):
-        model.about["notes"] += (f"Pruning dropped these inputs: {', '.join(dropped)}.",)
+    if structure == "prune" and (cut := structured.dropped_columns(model)):
+        model.about["notes"] += (f"Pruning dropped these inputs: {', '.join(cut)}.",)
     return model
 
 
@@ -162,23 +172,3 @@ def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | N
     ):
         raise ValueError("split must be three positive shares that add up to 1, without folds")
     return np.array([-1, 1, 0])[divider.split(split)]
-
-
-def _notes(sample: Sample, task: str | None) -> tuple[str, ...]:
-    notes, decoding = [], sample.decoding
-    if left_out := sample.given - len(sample.rows):
-        notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
-    if decoding.classes is None:
-        ends = zip(decoding.low, decoding.high, strict=True)
-        for name, (low, high), cells in zip(decoding.names, ends, sample.values.T, strict=True):
-            levels = np.unique(cells[~np.isnan(cells)])
-            if len(levels) == 1:
-                notes.append(f"{name} is constant, so every prediction of it is {levels[0]:g}.")
-            elif np.isfinite([low, high]).any():
-                notes.append(f"Predictions of {name} are kept within [{low:.3g}, {high:.3g}].")
-        labelled = 1 < len(levels) <= min(10, len(cells) / 5) and not np.any(levels % 1)
-        if labelled and task is None and len(decoding.names) == 1:
-            notes.append('The target was read as a quantity; task "classification" reads labels.')
-    elif task is None and decoding.classes.dtype.kind in "iuf":
-        notes.append('The target was read as classes; task "regression" reads it as a quantity.')
-    return tuple(notes)

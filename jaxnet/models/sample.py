@@ -45,9 +45,12 @@ class Sample:
     weights: np.ndarray
     rows: np.ndarray  # positions in the user's table
     given: int  # how many rows that had
+    strays: dict[str, np.ndarray]  # by column, the rows left out for a lone, far value in it
 
     @classmethod
-    def of(cls, x: Any, y: Any, weights: Any, task: str | None, bounds: Any) -> Self:
+    def of(
+        cls, x: Any, y: Any, weights: Any, task: str | None, bounds: Any, outliers: str = "keep"
+    ) -> Self:
         described, codes, named = columns.describe(x)
         decoding, values = targets.describe(y, task, bounds)
         if len(codes) != len(values):
@@ -64,23 +67,34 @@ class Sample:
         rows = np.flatnonzero(~np.isnan(values).all(axis=1) & (weights > 0))
         if len(rows) < 3:
             raise ValueError(f"fit needs at least 3 rows with a target, not {len(rows)}")
-        if len(rows) < len(codes):  # a row that is left out must not stretch the training range
-            described = tuple(map(columns.with_range, described, codes[rows].T))
+        strays = {}
         for column, cells in zip(described, codes[rows].T, strict=True):
             if column.kind == "number":
                 extremes.require_tame(column.name, cells, rows)
+                if outliers == "drop" and not column.note and (far := extremes.strays(cells)).any():
+                    strays[column.name] = rows[far]
         for name, cells in zip(decoding.names, values[rows].T, strict=False):
             extremes.require_tame(name, cells, rows)
+        left = np.setdiff1d(rows, np.concatenate([rows[:0], *strays.values()]))
+        # Strays all over a wide table are its nature.
+        rows, strays = (left, strays) if len(left) >= 0.97 * len(rows) - 1 else (rows, {})
+        if len(rows) < len(codes):  # a row that is left out must not stretch the training range
+            described = tuple(map(columns.with_range, described, codes[rows].T))
         layout = encoding.lay_out(described, codes[rows], named)
         if len(layout.features) > MAX_FEATURES:
             raise ValueError(
                 f"{len(layout.features):,} inputs is past the limit of {MAX_FEATURES:,}"
             )
-        return cls(layout, decoding, codes[rows], values[rows], weights[rows], rows, len(codes))
+        kept = codes[rows], values[rows], weights[rows]
+        return cls(layout, decoding, *kept, rows, len(codes), strays)
 
     @property
     def classes(self) -> bool:
         return self.decoding.classes is not None
+
+    def without(self, cells: np.ndarray) -> Self:
+        """The same rows, with gaps in place of these targets."""
+        return dataclasses.replace(self, values=np.where(cells, np.nan, self.values))
 
     def divider(self, groups: Any, ordered: bool) -> folds.Divider:
         """What deals these rows into folds; `groups` has a label for each row that was given."""

@@ -1,5 +1,6 @@
 """How good predictions are."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +16,15 @@ def rows_for(
     measured: np.ndarray,
     predicted: np.ndarray,
     classes: bool = False,
+    weights: np.ndarray | None = None,
 ) -> list[dict[str, Any]]:
     """Rows for `Model.scores`, one an output. Classes come one-hot, against probabilities."""
+    weights = np.ones(len(measured)) if weights is None else weights
     if classes:
         known = ~np.isnan(measured).any(axis=1)
-        scores = [_of_classes(measured[known], predicted[known])]
+        scores = [_of_classes(measured[known], predicted[known], weights[known])]
     else:
-        scores = [
-            _of_numbers(truth[~np.isnan(truth)], guess[~np.isnan(truth)])
-            for truth, guess in zip(measured.T, predicted.T, strict=True)
-        ]
+        scores = [of_numbers(*pair, weights) for pair in zip(measured.T, predicted.T, strict=True)]
     return [
         {"output": name, "split": split, "method": method, **score}
         for name, score in zip(names, scores, strict=True)
@@ -38,22 +38,26 @@ def row_losses(measured: np.ndarray, predicted: np.ndarray, classes: bool) -> np
     return -np.sum(measured * np.log(np.maximum(predicted, 1e-15)), axis=1, keepdims=True)
 
 
-def _of_classes(measured: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+def _of_classes(measured: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    right = measured.argmax(axis=1) == predicted.argmax(axis=1)
     return {
         "rows": len(measured),
-        "accuracy": float(np.mean(measured.argmax(axis=1) == predicted.argmax(axis=1))),
-        "log_loss": float(row_losses(measured, predicted, classes=True).mean()),
+        "accuracy": float(np.average(right, weights=weights)),
+        "log_loss": float(np.average(row_losses(measured, predicted, True)[:, 0], weights=weights)),
     }
 
 
-def _of_numbers(measured: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-    if not len(measured):
+def of_numbers(measured: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """The scores of one output, on the rows where it was measured."""
+    if not (known := ~np.isnan(measured)).any():
         return {"rows": 0, "r2": np.nan, "rmse": np.nan, "mae": np.nan}
-    spread = centre_and_spread(measured)[1]
-    errors = (measured - predicted) / spread  # squares of the errors themselves could overflow
+    measured, mean = measured[known], functools.partial(np.average, weights=weights[known])
+    centre, spread = centre_and_spread(measured)  # unscaled squares could overflow
+    errors, values = (measured - predicted[known]) / spread, (measured - centre) / spread
+    variance = float(mean((values - mean(values)) ** 2))
     return {
         "rows": len(measured),
-        "r2": 1 - float(np.mean(errors**2)) if measured.min() < measured.max() else np.nan,
-        "rmse": spread * float(np.sqrt(np.mean(errors**2))),
-        "mae": spread * float(np.mean(np.abs(errors))),
+        "r2": 1 - float(mean(errors**2)) / variance if variance else np.nan,
+        "rmse": spread * float(np.sqrt(mean(errors**2))),
+        "mae": spread * float(mean(np.abs(errors))),
     }

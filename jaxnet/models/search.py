@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxnet.core.network import flatten
-from jaxnet.models import assessment, candidates, committee, targets
+from jaxnet.models import assessment, candidates, committee, outliers, targets
 from jaxnet.models.assessment import Fold
 from jaxnet.models.candidates import Candidate, Shape
 from jaxnet.models.folds import Divider
@@ -58,8 +58,22 @@ class Search:
         for fold, part, results in zip(tested, parts, self._train(orders), strict=True):
             groups = [result.networks for result in results]
             shares = self._committee(groups, self._inner_mixture(part, results))
-            folds.append(Fold(fold, self.labels == fold, part, groups, shares))
+            held = self.labels == fold
+            predicted = assessment.predicted(self.sample, part, shares, held)
+            folds.append(Fold(fold, held, part, groups, shares, predicted))
         return folds
+
+    def without_outliers(self, folds: list[Fold]) -> tuple[Self, list[Fold]]:
+        """The search with gaps for outliers, and its folds; unchanged unless that helps."""
+        errors, suspects = self._suspects(folds)
+        if not suspects.any():
+            return self, folds
+        again = self._without(suspects).cross_validate([fold.number for fold in folds])
+        # Better networks clear some suspects, and show up others that the grossest had masked.
+        later_errors, dropped = self._suspects(again)
+        if not outliers.confirmed(errors, later_errors):
+            return self, folds
+        return self._without(dropped), again
 
     def mixture(self, folds: Sequence[Fold]) -> Mixture:
         """Compare the candidates on the held-out rows."""
@@ -125,6 +139,19 @@ class Search:
             for net, loss in zip(nets, mixture.losses, strict=True)
         )
 
+    def _without(self, cells: np.ndarray) -> Self:
+        return dataclasses.replace(self, sample=self.sample.without(cells))
+
+    def _suspects(self, folds: Sequence[Fold]) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's held-out error, and whether that looks like an outlier's."""
+        values = self.sample.values
+        errors, doubt = np.empty((2, *values.shape))
+        for fold in folds:
+            scale = fold.part.decoding.scale
+            errors[fold.held] = fold.predicted - values[fold.held]
+            doubt[fold.held] = scale * self._mean_and_spread(fold, fold.shares, scale)[1] ** 0.5
+        return errors, outliers.suspects(errors, doubt, values)
+
     def _part_without(self, fold: int) -> Part:
         kept = self.labels != fold
         given = self.labels.min() < 0  # a three-way split names its own validation rows
@@ -142,6 +169,9 @@ class Search:
         return self._mixed(errors, np.zeros_like(errors), emphasis)
 
     def _mixed(self, errors: np.ndarray, removable: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+        if not self.sample.classes:  # where every candidate is far out, luck would decide
+            least = np.where(emphasis > 0, np.abs(errors).min(axis=0), np.nan)
+            emphasis = emphasis * ~outliers.far_out(least)
         if self.weighted and self.members != 1:
             flexible = np.array([len(each.net.sizes) > 2 for each in self.plan[: len(errors)]])
             return committee.stack(errors, removable, emphasis, flexible)
@@ -159,13 +189,21 @@ class Search:
     def _opinion(self, fold: Fold, place: int, scale: np.ndarray) -> np.ndarray:
         """A candidate's mean on a fold's rows, and the variance of that mean between seeds."""
         chosen = committee.by_estimate(fold.networks[place], self.weighted)
-        networks, shares = zip(*committee.strongest(chosen, self.members), strict=True)
+        chosen = committee.strongest(chosen, self.members)
+        mean, spread = self._mean_and_spread(fold, chosen, scale)
+        overlap = sum(share**2 for _, share in chosen)
+        return np.stack([mean, spread * overlap / max(1 - overlap, 0.1)])
+
+    def _mean_and_spread(
+        self, fold: Fold, shares: committee.Shares, scale: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of these networks' predictions for the fold's rows; the variance is in units of scale."""
+        networks, own = zip(*shares, strict=True)
         each = [
             assessment.predicted(self.sample, fold.part, [(n, 1.0)], fold.held) for n in networks
         ]
-        mean, overlap = np.tensordot(shares, each, 1), np.dot(shares, shares)
-        spread = np.tensordot(shares, ((each - mean) / scale) ** 2, 1)
-        return np.stack([mean, spread * overlap / max(1 - overlap, 0.1)])
+        mean = np.tensordot(own, each, 1)
+        return mean, np.tensordot(own, ((each - mean) / scale) ** 2, 1)
 
     def _final_orders(
         self, part: Part, folds: Sequence[Fold], place: int, mixture: Mixture

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxnet.core import checks
 from jaxnet.engine import machine
-from jaxnet.models import baselines, columns, predict, scores, uncertainty
+from jaxnet.models import assessment, baselines, columns, predict, scores, uncertainty
 from jaxnet.models.model import Decoding, HeldOut, Model, Table
 from jaxnet.models.sample import Sample
 
@@ -46,15 +46,12 @@ def tested(model: Model, sample: Sample, x: Any, y: Any) -> HeldOut:
 def all_scores(model: Model, sample: Sample, test: HeldOut | None = None) -> Table:
     """`model.scores`, with the baselines on the training rows too, and everything on test rows."""
     trained = _trained_on(model, sample)
-    values = sample.values[trained]
-    truth = predict.all_classes(values) if sample.classes else values
-    added = [("training", truth, _baselines(model, sample, sample.codes[trained]))]
-    if test is not None:
-        added.append(("test", test.measured, {"jaxnet": test.predicted, **test.baselines}))
     names, rows = model.decoding.names, list(model.scores)
-    for split, truth, methods in added:
-        for method, predicted in methods.items():
-            rows += scores.rows_for(names, split, method, truth, predicted, sample.classes)
+    for method, predicted in _baselines(model, sample, sample.codes[trained]).items():
+        rows += assessment.scored(sample, trained, "training", method, predicted)
+    if test is not None:
+        for method, predicted in {"jaxnet": test.predicted, **test.baselines}.items():
+            rows += scores.rows_for(names, "test", method, test.measured, predicted, sample.classes)
     order = ("test", "held out", "training")
     return tuple(sorted(rows, key=lambda r: (names.index(r["output"]), order.index(r["split"]))))
 

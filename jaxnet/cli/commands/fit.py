@@ -22,7 +22,7 @@ EXAMPLES = """examples:
   jaxnet fit train.dat --target -1 --test test.dat --hidden 4,8,8x4 --seeds 20 --out results"""
 
 _FILES = ("model.npz", "runs.csv", "predictions.csv", "metrics.csv", "report.html")
-_PASSED_ON = "task seeds members folds ordered trainer epochs stopping committee structure"
+_PASSED_ON = "task seeds members folds ordered trainer epochs stopping committee structure outliers"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trainer", metavar="NAME", help="br (the default), lm, scg, rprop, gdx or gd")
     add("--epochs", help="the most epochs a run", **whole)
     add("--stopping", choices=["early", "epochs"], help="how a trainer other than br is stopped")
+    add("--outliers", choices=["drop", "keep"], default="drop", help="keep: train on every row")
     add("--weights", metavar="COLUMN", help="how much each row matters")
     add(
         "--bounds",
@@ -84,7 +85,9 @@ def run(arguments: argparse.Namespace) -> None:
     from jaxnet.models.sample import Sample
 
     test_table = predicting.read_test(arguments, data) if arguments.test else None
-    sample = Sample.of(data.x, data.y, *map(settings.get, ("weights", "task", "bounds")))
+    sample = Sample.of(
+        data.x, data.y, *map(settings.get, ("weights", "task", "bounds", "outliers"))
+    )
     if test_table:
         testing.read(sample, *test_table)  # a mistake here should not wait for the training
     model = jaxnet.fit(data.x, data.y, **settings)
