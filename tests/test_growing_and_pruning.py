@@ -54,7 +54,7 @@ def test_cascade_fits_the_spirals_with_few_units(spirals):
 
 def test_cascade_takes_signed_classes_on_any_scale():
     x, y = toys.two_spirals()
-    x, y = x * [1e-4, 1e3] + [1, -5e4], 2 * y - 1
+    x, y = x * [1e-200, 1e-3] + [0, -5e4], 2 * y - 1
     grown = jaxnet.cascade(x, y, seeds=2)
     assert is_exact(grown, x, y, middle=0).all()
     assert grown.mse.max() < 0.1
@@ -87,6 +87,9 @@ def test_cascade_regression_stops_near_the_noise():
     assert np.all(np.sqrt(np.mean((jaxnet.simulate(grown, new) - truth(new)) ** 2, 1)) < 2 * noise)
     assert grown.units.max() < 20
     np.testing.assert_allclose(grown.loss, grown.mse)
+    scaled = np.nanmean(((jaxnet.simulate(grown, x) - y) / np.nanstd(y, axis=0)) ** 2, axis=(1, 2))
+    gcv = scaled / (1 - grown.weights / np.isfinite(y).sum()) ** 2
+    np.testing.assert_allclose(grown.validation_loss, gcv)
     assert jaxnet.cascade(x, x @ [[1, 2], [3, 4]] + 5).units[0] == 0
 
 
@@ -112,6 +115,9 @@ def test_each_method_removes_its_own_first_choice_from_a_linear_fit(method):
     path = jaxnet.prune(fitted, x, y, method=method, epochs=0, trials=1, decay=0)
     smaller = flatten(structure.at_epoch(path, 1).params)[0]
     assert np.flatnonzero(smaller == 0) == {"obs": 0, "obd": 2, "magnitude": 3}[method]
+    left, mse = path.history["weights"][0, 1], path.history["mse"][0, 1]
+    length = left * (1 + np.log(50) / 2 + np.log(5 / left)) + 50 / 2 * np.log(mse)
+    assert path.history["loss"][0, 1] == pytest.approx(length / 50)
     if method == "obs":  # on a quadratic loss its step is the exact refit
         refit = np.linalg.lstsq(np.column_stack([x[:, 1:], np.ones(50)]), y)[0]
         np.testing.assert_allclose(smaller[1:], refit, rtol=1e-4)
@@ -197,6 +203,8 @@ def test_mistakes_are_named(spirals):
         jaxnet.prune(jaxnet.Network((2, 1)), x, y)
     with pytest.raises(ValueError, match="did you mean 'obs'"):
         jaxnet.prune(spirals, x, y, method="obss")
+    with pytest.raises(ValueError, match="other units"):
+        jaxnet.cascade(x, 1e-200 * (y + 2))
     with pytest.raises(ValueError, match="must be a pair"):
         jaxnet.cascade(x, y, validation=x)
     with pytest.raises(ValueError, match="choose one of the 8"):

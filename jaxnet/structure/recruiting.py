@@ -41,6 +41,17 @@ def _outputs(layer: NetworkObjective, weights: Array) -> Array:
     return propagate(layer.net, layer.params(weights), layer.chunks.x[0])[-1].output
 
 
+@jax.custom_jvp
+def _nearly_tanh(net_input: Array) -> Array:
+    """Padé's ratio, within 0.002 of tanh and cheaper. A rougher one costs hidden units."""
+    n = jnp.clip(net_input, -3.6, 3.6)
+    square = n * n
+    return n * (945 + square * (105 + square)) / (945 + square * (420 + 15 * square))
+
+
+_nearly_tanh.defjvps(lambda change, value, _: change * (1 - value * value))
+
+
 @pytree
 class Newton:
     """Candidates by Adam on whitened sources, and outputs by Newton's method."""
@@ -59,7 +70,8 @@ class Newton:
 
         # A candidate is only a feature for the outputs to weigh, so float32 will do for the search.
         white, errors, root = (a.astype(jnp.float32) for a in (whiten @ sources, errors, root))
-        apply = lookup(self.transfer).apply
+        rough = layer.is_likelihood and self.transfer == "tansig"
+        apply = _nearly_tanh if rough else lookup(self.transfer).apply
 
         def merit(pool: Array) -> Array:
             # Every sum over rows is a product, which XLA runs several times faster than a `sum`.

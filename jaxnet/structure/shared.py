@@ -105,7 +105,11 @@ def standardisation(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and spread, skipping NaN. A constant column has a spread of 1."""
     known = np.ma.masked_invalid(table)
     varies = known.max(axis=0) > known.min(axis=0)
-    return known.mean(axis=0).filled(0.0), np.ma.where(varies, known.std(axis=0), 1.0).filled(1.0)
+    # Dividing by a power of two is exact, and keeps the squares of extreme values finite.
+    unit = np.ldexp(0.5, np.frexp(abs(known).max(axis=0).filled(1.0))[1])
+    known = np.ma.masked_invalid(table / unit)
+    spread = np.where(varies.filled(False), unit * known.std(axis=0).filled(1.0), 1.0)
+    return unit * known.mean(axis=0).filled(0.0), spread
 
 
 def held_out(validation: Any, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
