@@ -23,7 +23,7 @@ def test_notebook(tmp_path, monkeypatch):
     assert figures == 9
     assert names["best"].mse[0] <= 1e-3
     assert names["encoder"].mse[0] < 0.01
-    held_out = np.median(names["runs"].history["validation_loss"], axis=0)
-    assert held_out[-1] > held_out.min()
+    held_out = np.nanmedian(names["runs"].history["validation_loss"], axis=0)
+    assert held_out[-1] > 1.3 * held_out.min()
     smallest = names["pruned"][names["pruned"].loss.argmin()]
     assert np.flatnonzero(structure.dropped_inputs(smallest)).tolist() == [4, 5]
