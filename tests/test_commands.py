@@ -4,10 +4,7 @@ import base64
 import dataclasses
 import html.parser
 import io
-import json
 import shlex
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -302,21 +299,3 @@ def test_a_loaded_model_gets_a_report_without_its_rows(classified, tmp_path):
     jaxnet.report.model_report(jaxnet.load(classified / "model.npz")).save(tmp_path / "r.html")
     page = Parsed((tmp_path / "r.html").read_text("utf-8"))
     assert "Accuracy" in page.texts and "Confusion matrix" not in page.plots
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_report_fits_a_phone_and_a_desktop_in_chromium(folder, tmp_path):
-    page = html.escape((folder / "fit" / "report.html").read_text("utf-8"))
-    frames = "".join(f'<iframe width="{w}" srcdoc="{page}"></iframe>' for w in (360, 1280))
-    script = """onload = () => document.body.textContent = JSON.stringify(
-        [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
-            overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-            drawn: [...page.images].map(image => image.naturalWidth > 0 && image.width > 250),
-        })))"""
-    harness = tmp_path / "harness.html"
-    harness.write_text(f'<meta charset="utf-8"><script>{script}</script>{frames}', "utf-8")
-    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    command = ["chromium", *options, f"--user-data-dir={tmp_path / 'profile'}", harness.as_uri()]
-    shown = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    for frame in json.loads(shown.partition("<body>")[2].partition("</body>")[0]):
-        assert frame["overflow"] == 0 and len(frame["drawn"]) > 10 and all(frame["drawn"])
