@@ -219,8 +219,8 @@ def test_a_mistake_gets_one_line_and_changes_nothing(folder, capsys, monkeypatch
 
 
 def test_a_series_model_is_sent_to_forecast(model, capsys, monkeypatch):
-    series = dataclasses.replace(model, memory=Memory((0,), (1,), 2, 10.0))
-    monkeypatch.setattr("jaxnet.files.load.load", lambda path: series)
+    series = dataclasses.replace(model, memory=Memory((0,), (1,), 2, 10.0, np.ones((1, 2))))
+    monkeypatch.setattr("jaxnet.load", lambda path: series)
     assert run("predict", "series.npz", "new.csv") == 1
     assert "jaxnet forecast" in capsys.readouterr().err
 

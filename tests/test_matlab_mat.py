@@ -18,6 +18,7 @@ from tests.matlab_files import (
     assert_same,
     cells,
     fields_of,
+    reverse,
     rows_for,
     save_mat,
     sim,
@@ -34,6 +35,21 @@ def path(tmp_path):
 def test_an_import_gives_what_sim_does(name, path):
     save_mat(path, net=as_object(fields_of(NETS[name])), x=np.eye(3), note="other variables")
     assert_same(through_jaxnet(NETS[name], path), sim(NETS[name], *rows_for(NETS[name])))
+
+
+@pytest.mark.parametrize("name", [n for n, net in NETS.items() if net.depth and net.inputs])
+def test_predict_is_sim_from_delays_that_hold_zeros(name, path, capsys):
+    net = NETS[name]
+    x, closed = rows_for(net)
+    x[6, -1] = np.nan
+    zeros = None if closed is None else [reverse(net.outputs[2], np.zeros(2))] * net.depth
+    wanted = sim(net, np.pad(x, ((net.depth, 0), (0, 0))), zeros)
+    save_mat(path, net=as_object(fields_of(net)))
+    np.testing.assert_allclose(jaxnet.predict(jaxnet.load(path), x), wanted, atol=1e-11)
+    np.savetxt(path.with_suffix(".csv"), x, delimiter=",")
+    assert main(["predict", str(path), str(path.with_suffix(".csv"))]) == 0
+    printed = np.genfromtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
+    np.testing.assert_allclose(printed[:, 1:-1], wanted, atol=1e-11)
 
 
 def test_an_open_loop_runs_free_as_its_closed_loop_does(path):

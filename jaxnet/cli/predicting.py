@@ -23,8 +23,12 @@ def load_static(path: str) -> "Model":
 
     model = load(path)
     if model.memory is not None:
-        raise ValueError(f"{path} is a series model, which needs the past; use jaxnet forecast")
+        raise needs_forecast(path)
     return model
+
+
+def needs_forecast(path: str) -> ValueError:
+    return ValueError(f"{path} is a series model, which needs the past; use jaxnet forecast")
 
 
 def reading_defaults(conventions: dict[str, Any]) -> dict[str, Any]:

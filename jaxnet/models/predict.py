@@ -19,8 +19,14 @@ def predict(model: Model, x: Any) -> np.ndarray:
     """Return a prediction for each row of x, shaped like the y that `fit` was given.
 
     x is a DataFrame or a dict of columns, matched by name, or an array with the training
-    table's columns in order. A classifier returns the most probable labels.
+    table's columns in order. A classifier returns the most probable labels. A MATLAB network
+    with delays takes a row for each time step, and gives what `sim` does.
     """
+    _require_model(model)
+    if model.memory is not None and model.memory.variance is None:  # not from `fit_narx`
+        from jaxnet.models.delayed import simulate  # series models import this module
+
+        return simulate(model, model.memory, x)
     require_static(model)
     decoding = model.decoding
     if decoding.classes is not None:
@@ -44,6 +50,8 @@ def probabilities(model: Model, x: Any) -> np.ndarray:
 def out_of_range(model: Model, x: Any) -> np.ndarray:
     """Flag each row that has an input outside its training range, or a gap where none was seen."""
     _require_model(model)
+    if not model.encoding.columns:
+        return np.zeros(len(x), bool)
     codes = columns.read(model.encoding.columns, x, model.encoding.named)
     low, high = np.transpose([(column.low, column.high) for column in model.encoding.columns])
     return np.any((codes < low) | (codes > high) | strange_gaps(model, codes), axis=1)

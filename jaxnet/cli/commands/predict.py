@@ -42,12 +42,15 @@ def run(arguments: argparse.Namespace) -> None:
     import jaxnet
     from jaxnet.cli import predicting
 
-    model = predicting.load_static(arguments.model)
+    model = jaxnet.load(arguments.model)
+    if model.memory is not None and model.memory.variance is not None:
+        raise predicting.needs_forecast(arguments.model)
     defaults = predicting.reading_defaults(model.about.get("table", {}))
     table = shared.open_table(arguments, arguments.data, **defaults)
     columns = [("row", table.rows)]
     columns += [(name, table.text(name)) for name in shared.column_names(table, arguments.keep)]
-    x, notes = _inputs(model, table, shared.column_names(table, arguments.inputs))
+    chosen = shared.column_names(table, arguments.inputs)
+    x, notes = _inputs(model, table, chosen) if model.memory is None else _record(table, chosen)
     del table  # its text is larger than everything else here
 
     names, places = model.decoding.names, []
@@ -65,11 +68,21 @@ def run(arguments: argparse.Namespace) -> None:
             columns += [
                 (name + end, v.reshape(len(x), -1)[:, output]) for end, v in answers.items()
             ]
-    flags = jaxnet.out_of_range(model, x)
+    flags = jaxnet.out_of_range(model, x.iloc[:, : len(model.encoding.columns)])
     if flags.any():
         notes.append(f"Rows with an input outside its training range: {flags.sum():,}")
     shared.say(notes)
     shared.print_csv(predicting.distinct([*columns, ("out_of_range", flags)], places))
+
+
+def _record(table: "Table", chosen: list[str]) -> tuple["pd.DataFrame", list[str]]:
+    """For a network with delays: its inputs, and in open loop the measured outputs after them."""
+    x = table.frame(chosen or table.names, dict.fromkeys(table.names, "number"))
+    notes = [
+        *x.attrs.pop("notes"),
+        "The delays start from zeros, as in sim; see also jaxnet forecast",
+    ]
+    return x.set_axis(range(x.shape[1]), axis=1), notes
 
 
 def _inputs(model: "Model", table: "Table", chosen: list[str]) -> tuple["pd.DataFrame", list[str]]:
