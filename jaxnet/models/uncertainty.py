@@ -49,10 +49,18 @@ def interval(model: Model, x: Any, level: float = USUAL_LEVEL) -> tuple[np.ndarr
 
 def bounds(model: Model, codes: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """`interval` for codes: two arrays of (rows, outputs)."""
+    return with_prediction(model, codes, level)[1:]
+
+
+def with_prediction(
+    model: Model, codes: np.ndarray, level: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The prediction and its `bounds`, from one pass through the committee."""
     level = checks.number("level", level, "(0, 1)")
     mean, scale, degrees = distribution(model, codes)
     reach = scale * scipy.special.stdtrit(degrees, (1 + level) / 2)
-    return model.decoding.apply(mean - reach), model.decoding.apply(mean + reach)
+    decode = model.decoding.apply
+    return decode(mean), decode(mean - reach), decode(mean + reach)
 
 
 def distribution(model: Model, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,11 +110,13 @@ def moments(
     mean = np.tensordot(shares, each, 1)
     variance = known.noise + np.tensordot(shares, (each - mean) ** 2, 1)
     if known.posterior is not None:
-        factor = known.posterior.astype(float).T
+        factor = np.asfortranarray(known.posterior, float)
 
         def unknown(rows: np.ndarray) -> np.ndarray:
             slopes = _slopes(committee[0], rows)
-            whitened = slopes.reshape(-1, len(factor)) @ factor
+            # The factor is triangular, which halves the work.
+            flat = slopes.reshape(-1, len(factor))
+            whitened = scipy.linalg.blas.dtrmm(1.0, factor, flat, side=1, lower=1, trans_a=1)
             return np.einsum("ij,ij->i", whitened, whitened).reshape(slopes.shape[:2])
 
         variance += predict.in_chunks(unknown, features, _CHUNK)

@@ -60,9 +60,13 @@ def run(arguments: argparse.Namespace) -> None:
         columns.append((names[0], predicting.labels(model, probabilities)))
         columns += predicting.probability_columns(model, probabilities)
     else:
-        answers = {"": jaxnet.predict(model, x)}
-        if model.uncertainty is not None and not arguments.no_intervals:
-            answers["_low"], answers["_high"] = jaxnet.interval(model, x, arguments.level)
+        if model.uncertainty is None or arguments.no_intervals:
+            answers = {"": jaxnet.predict(model, x)}
+        else:
+            from jaxnet.models import predict, uncertainty
+
+            found = uncertainty.with_prediction(model, predict.read(model, x), arguments.level)
+            answers = dict(zip(("", "_low", "_high"), found, strict=True))
         for output, name in enumerate(names):
             places.append(len(columns))
             columns += [
