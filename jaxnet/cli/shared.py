@@ -41,7 +41,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--header", metavar="ROW", help="the row that holds the column names, or none")
     add("--separator", metavar="CHAR", help="between cells: a character, tab or space")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
-    add("--dates", choices=["dmy", "mdy"], help="whether the day or the month comes first")
+    add("--dates", choices=["dmy", "mdy", "ymd"], help="the order of day, month and year")
     add(
         "--missing", action="append", metavar="CODE", help="what marks a gap, such as -999, or none"
     )
