@@ -1,12 +1,14 @@
 """Training an imported or saved model further."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxnet
+from jaxnet.core.network import flatten
 from jaxnet.models.retrain import retrain
 from tests.matlab_files import NETS, as_object, fields_of, save_mat, sim
 from tests.random_models import MODELS, case
@@ -79,3 +81,13 @@ def test_files_are_still_read_as_the_first_table_was():
     model, x = dataclasses.replace(MODELS["linear"], about={"table": table}), np.linspace(-1, 1, 20)
     better = retrain(model, x, 3 * x, trainer="lm", validation=(x[::2], 3 * x[::2]))
     assert better.about["table"] == table | {"sha256": None}
+
+
+def test_a_stored_pruned_model_keeps_its_shape_under_the_default_trainer():
+    model = jaxnet.load(Path(__file__).parent / "stored" / "models" / "pruned.npz")
+    x = np.random.default_rng(0).uniform(-1, 1, (40, len(model.encoding.columns)))
+    y = 2 * jaxnet.predict(model, x)
+    better = retrain(model, x, y)
+    before, after = (flatten(each.committee[0].params) == 0 for each in (model, better))
+    assert before.any() and np.array_equal(before, after)
+    assert np.std(jaxnet.predict(better, x) - y) < 0.05 * np.std(y)

@@ -14,7 +14,7 @@ from jaxnet.models import explain, predict
 from jaxnet.models.model import HeldOut, Model
 from jaxnet.report import accuracy, effects
 from jaxnet.report.drawing import output_names
-from jaxnet.report.page import Page, shown
+from jaxnet.report.page import Page, listed, shown
 
 _MOST_OUTPUTS = 4  # that get plots; with more, the scores share one table
 _MOST_EFFECTS = 6
@@ -47,10 +47,9 @@ def model_report(
     """
     predict.require_static(model)
     names, used = model.decoding.names, [c for c in model.encoding.columns if not c.note]
-    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     networks = sum(len(members.shares) for members in model.committee)
     page = Page(
-        f"A model of {listed}",
+        f"A model of {listed(names)}",
         f"{'One neural network' if networks == 1 else f'A committee of {networks} neural networks'}"
         f" that predicts from {len(used):,} input{'s' * (len(used) != 1)}",
     )
@@ -161,7 +160,7 @@ def _add_errors(page: Page, model: Model, rows: HeldOut, *, tested: bool) -> Non
         counts = "Right answers lie on the diagonal. A darker cell holds more of its true class. "
         honesty = "Honest probabilities follow the grey line; bars are 90 % intervals."
         if len(model.decoding.classes) <= accuracy.FEW_CLASSES:
-            page.plots(matrix | calibration, counts + honesty)
+            page.plots({**matrix, **calibration}, counts + honesty)
         else:
             page.plots(matrix, counts, "large")
             page.plots(calibration, honesty)
@@ -266,7 +265,7 @@ def add_data(page: Page, model: Model, notes: Sequence[str]) -> None:
         if column.note:
             extent = f"not used: {column.note}"
         elif column.kind == "category":
-            extent = ", ".join(column.levels[:8]) + (", …" if len(column.levels) > 8 else "")
+            extent = listed(column.levels, 8)
         elif not np.isfinite(ends).all():
             extent = "unknown"
         elif column.kind == "date":
@@ -285,8 +284,8 @@ def add_recipe(page: Page, model: Model) -> None:
         settings = "".join(f", {name}={value}" for name, value in model.about["settings"].items())
         page.code(model.about.get("command", f"jaxnet.fit(x, y{settings})"))
     versions = model.about.get("versions") or {"jaxnet-lm": importlib.metadata.version("jaxnet-lm")}
-    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
-    page.text(f"Versions: {listed}. This report was written by Python {platform.python_version()}.")
+    each = ", ".join(f"{name} {version}" for name, version in versions.items())
+    page.text(f"Versions: {each}. This report was written by Python {platform.python_version()}.")
     if digest := model.about.get("table", {}).get("sha256"):
         page.text(f"SHA-256 of the data file: {digest}")
 

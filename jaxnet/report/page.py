@@ -8,7 +8,7 @@ import numbers
 import os
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, Literal
@@ -137,6 +137,11 @@ def shown(value: Any) -> str:
         return str(value)
     whole = isinstance(value, numbers.Integral) or 1e3 <= abs(float(value)) < 1e9
     return format(value, ",.0f" if whole else ".4g").replace("-", "−")
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _drawn(draw: Callable[..., Any], inches: tuple[float, float]) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxnet.report.drawing import BLUE, GREY, axes, log_if_wide, plain_names
-from jaxnet.report.page import Page, shown
+from jaxnet.report.page import Page, listed, shown
 from jaxnet.sweeps import summary
 from jaxnet.sweeps.folder import CURVE
 from jaxnet.sweeps.grid import Key
 from jaxnet.sweeps.results import Results
 
 _LINES, _BARS, _ROWS = 8, 12, 40  # the most in a plot or a table; the CSV files have them all
+_LONG_NAME = 20  # letters of a trainer with its settings, from which its plots need a row each
 _CURVES = 200  # seeds behind a learning curve
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right"}
 _MEASURES = {"mse": "MSE", "scaled_mse": "scaled MSE", "log_loss": "log loss"}
@@ -25,17 +26,21 @@ def sweep_report(results: Results, command: str = "") -> Page:
     """Return a sweep's report, ready to `save`. `command` is shown as the way to reproduce it."""
     data, error = results.record["data"], results.errors[-1]
     rows = ", ".join(f"{count:,} {split}" for split, count in data["rows"].items())
-    page = Page(f"Sweep of {', '.join(data['targets'])}", f"Rows: {rows}")
+    page = Page(f"Sweep of {listed(data['targets'])}", f"Rows: {rows}")
     _add_headline(page, results)
 
+    variants = {key.variant for key in results.cells}
+    crowded = len(variants) > _LINES or len({key.hidden for key in results.cells}) > _BARS
+    wordy = max(map(len, variants)) >= _LONG_NAME
     page.heading("Sizes and trainers")
     page.plots(
         {
             f"{_named(name)} by size": functools.partial(plot_sizes, results, name)
             for name in results.errors
         },
-        "Medians over the seeds, with their 95 % intervals.",
-        "small" if len(results.errors) == 3 else "half",
+        "Medians over the seeds, with their 95 % intervals."
+        + f" Only the best {_LINES} trainers and {_BARS} sizes are drawn." * crowded,
+        "wide" if wordy else "small" if len(results.errors) == 3 else "half",
     )
     page.table([_cell_row(results, key) for key in results.ranked[:_ROWS]], marked=[0])
     _say_if_cut(page, len(results.cells), "summary.csv")
@@ -43,12 +48,13 @@ def sweep_report(results: Results, command: str = "") -> Page:
     page.heading("From seed to seed")
     plots = {"The spread over seeds": functools.partial(plot_seeds, results, error)}
     caption = "A box holds the middle half of the runs, and its whiskers 90 %."
+    caption += f" These are the best {_BARS}." * (len(results.cells) > _BARS)
     if results.record["settings"]["curves"]:
         plots["Learning curves"] = functools.partial(plot_curves, results, None)
         caption += (
             " Curves show the median and the middle half; a stopped run keeps its last error."
         )
-    page.plots(plots, caption)
+    page.plots(plots, caption, "wide" if wordy else "half")
     page.table(map(functools.partial(_stop_row, results), results.ranked[:_ROWS]))
 
     if differences := _difference_rows(results):
@@ -96,7 +102,8 @@ def plot_seeds(results: Results, error: str | None = None, ax: Axes | None = Non
             ax.plot(ends[[0, 4]], [place] * 2, color=GREY, lw=1)
             ax.plot(ends[[1, 3]], [place] * 2, color=BLUE, lw=9, solid_capstyle="butt")
             ax.plot(ends[2], place, "|", color="black", ms=13)
-    ax.set_yticks(range(len(keys)), plain_names(map(_label, keys), 32))
+    ax.set_yticks(range(len(keys)), plain_names(map(_label, keys), max(int(8 * _inches(ax)), 16)))
+    ax.locator_params("x", nbins=4)
     ax.set(xlabel=_title(error), ylim=(len(keys) - 0.5, -0.5))
     log_if_wide(ax.xaxis)
     return ax
@@ -151,19 +158,18 @@ def _add_headline(page: Page, results: Results) -> None:
 
 
 def _add_reproduction(page: Page, results: Results, command: str) -> None:
-    record, inputs = results.record, results.record["data"]["inputs"]
+    record = results.record
     page.heading("To reproduce it")
     if command:
         page.code(command)
     facts = [
-        f"Inputs: {', '.join(inputs[:_ROWS])}"
-        + (f", and {len(inputs) - _ROWS:,} more" if len(inputs) > _ROWS else ""),
+        f"Inputs: {listed(record['data']['inputs'], _ROWS)}",
         f"SHA-256 of the names and values as read: {record['data']['sha256']}",
-        f"Settings: {_listed(record['settings'] | record['varied'])}",
-        f"Versions: {_listed(record['versions'])}",
+        f"Settings: {_pairs(record['settings'] | record['varied'])}",
+        f"Versions: {_pairs(record['versions'])}",
     ]
     page.bullets(
-        facts + [f"Some runs are from: {_listed(e['versions'])}" for e in record["earlier"]]
+        facts + [f"Some runs are from: {_pairs(e['versions'])}" for e in record["earlier"]]
     )
 
 
@@ -226,11 +232,17 @@ def _firsts(names: Iterable[str], count: int) -> list[str]:
 
 
 def _legend(ax: Axes, lines: dict[str, Any]) -> None:
-    """Above the plot, where it hides nothing."""
-    labels, longest = plain_names(lines, 40), max(map(len, lines), default=0)
-    columns = 4 if longest < 6 else 2 if longest < 20 else 1
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
-    ax.legend(lines.values(), labels, ncols=columns, fontsize="small", **place)
+    """Where it hides nothing: beside a wide plot, and above any other."""
+    longest = max(map(len, lines), default=0)
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    if _inches(ax) < 6:
+        columns = 4 if longest < 6 else 2 if longest < _LONG_NAME else 1
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
+    ax.legend(lines.values(), plain_names(lines, 48), fontsize="small", borderaxespad=0, **place)
+
+
+def _inches(ax: Axes) -> float:
+    return ax.bbox.width / ax.figure.dpi
 
 
 def _named(column: str) -> str:
@@ -247,8 +259,8 @@ def _label(key: Key) -> str:
 
 
 def _between(low: float, high: float) -> str | None:
-    return None if np.isnan(low) else f"{shown(low)} to {shown(high)}"
+    return None if np.isnan(low) else f"{shown(low)}\u00a0to\u00a0{shown(high)}"
 
 
-def _listed(values: dict[str, Any]) -> str:
+def _pairs(values: dict[str, Any]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
