@@ -9,7 +9,6 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.core.network import Network
@@ -46,7 +45,7 @@ def digest(*parts: Any) -> str:
 def describe(plan: "Plan", cell: Cell) -> dict[str, Any]:
     """What a cell's "model" and "algorithm" are, and a digest of the "code" that they run."""
     model, module = cell.model, inspect.getmodule(cell.trainer)
-    plain = isinstance(model, Network) and all(isinstance(t, str) for t in model.transfers)
+    plain = isinstance(model, Network) and model.all_named
     ours = module is not None and module.__name__.removeprefix("jaxnet.trainers.") in NAMES
     name = module.__name__.rpartition(".")[2] if module else ""
     return {
@@ -76,12 +75,8 @@ def _traced(plan: "Plan", cell: Cell) -> str:
     Unlike one of the source, it sees through closures, globals and helper functions, works in a
     notebook, and ignores comments.
     """
-
-    def first_epoch(task: Task, weights: jax.Array, seed: jax.Array) -> Any:
-        return task.epoch(jax.tree.map(jnp.asarray, task.start(weights, seed)[0]))
-
     with machine.full_precision():
         problem = plan.problem(cell)
         task, weights = Task(problem.objective(), cell.trainer, 1), problem.draw(0)
-        program = jax.jit(first_epoch, keep_unused=True).lower(task, weights, 0).as_text()
+        program = machine.fingerprint(Task.first_epoch, task, weights, 0)
         return digest(program, weights, *map(np.asarray, jax.tree.leaves(task)))
