@@ -10,8 +10,8 @@ import scipy.signal
 import jaxnet
 from jaxnet.dynamic import lags, narx
 from jaxnet.dynamic.runs import Shape, correlation_time, cut
-from jaxnet.models import records
-from jaxnet.models.narx_search import Search, Trial
+from jaxnet.models import narx_assessment, narx_committee, narx_search, records
+from jaxnet.models.narx_plan import Plan
 from jaxnet.models.series import forecast_interval
 from jaxnet.problems import plants
 
@@ -36,7 +36,7 @@ def test_curvature_through_time_equals_jacfwd_of_a_plain_run(x64):
     y = NOISE[:9, 2:].copy()
     y[4, 0] = np.nan
     series, shape = series_of(NOISE[:9, :2], y), Shape((0, 1), (1, 2), 3)
-    objective = cut(series, shape, series.usable(2), horizon=4, lane=7, capacity=7).objective
+    objective = cut(series, shape, series.usable(2), horizon=4, lane=7).objective
     weights = np.random.default_rng(1).normal(0, 0.4, objective.loop.net.size)
 
     def residuals(weights):
@@ -126,27 +126,63 @@ def test_time_delays_alone():
 
 def test_a_dead_time_and_a_season_are_found():
     late = scipy.signal.lfilter([0] * 25 + [1], [1, -0.6], NOISE[:, 0]) + 0.05 * NOISE[:, 1]
-    assert 25 in lags.proposals(series_of(NOISE[:, 0], late))[-1].input_lags
+    assert 25 in lags.proposals(series_of(NOISE[:, 0], late))[0][-1].input_lags
     seasonal = scipy.signal.lfilter([1], [1] + [0] * 23 + [-0.9], NOISE[:, 2])
-    assert 24 in lags.proposals(series_of(None, seasonal))[-1].feedback_lags
-    assert max(shape.depth for shape in lags.proposals(series_of(None, NOISE[:, 3]))) == 8
+    assert 24 in lags.proposals(series_of(None, seasonal))[0][-1].feedback_lags
+    assert max(shape.depth for shape in lags.proposals(series_of(None, NOISE[:, 3]))[0]) == 4
 
 
 @pytest.mark.parametrize("rows", [400, 4000])
 def test_no_training_row_reads_a_held_out_one(rows):
     series = series_of(None, np.random.default_rng(rows).normal(size=rows))
-    for fold in Search.of(series, 5, np.inf, None).folds:
-        read = fold.rows[:, None] - np.arange(6)[None]
-        assert not np.isin(read, fold.held).any()
-        assert np.sum(np.diff(fold.held) > 1) < 5  # blocks of time, not scattered rows
+    plan = Plan.of(series, 5, np.inf, None)
+    for number, block in enumerate(plan.blocks):
+        read = plan.folds[number % len(plan.folds)].rows[:, None] - np.arange(6)[None]
+        assert not np.isin(read, block).any()
+        assert np.all(np.diff(block) == 1)  # blocks of time, not scattered rows
+
+
+def test_a_block_is_scored_by_the_candidate_that_the_other_blocks_chose():
+    _, decoding, series, _ = records.read(NOISE[:, 0], NOISE[:, 1], None)
+    plan, shapes = Plan.of(series, 9, np.inf, None), [Shape((k,), ()) for k in range(10)]
+    arx = narx_search.least_squares(plan, shapes)
+    verdict = narx_assessment.assess(plan, decoding, arx, arx)
+
+    u, y = series.x[:, 0], series.y[:, 0]
+    sums = np.zeros((len(shapes), len(plan.blocks)))
+    for lag, number in np.ndindex(sums.shape):
+        rows, block = plan.folds[number].rows, plan.blocks[number]
+        line = np.polyfit(u[rows - lag], y[rows], 1)
+        sums[lag, number] = np.sum((np.polyval(line, u[block - lag]) - y[block]) ** 2)
+    chosen = np.argmin(sums.sum(axis=1, keepdims=True) - sums, axis=0)
+    blind = sums[chosen, range(len(plan.blocks))].sum()
+    assert blind > sums.sum(axis=1).min()  # which is what choosing on the same rows would claim
+    for score in verdict.scores[:2]:
+        assert score["rmse"] == pytest.approx(decoding.scale[0] * np.sqrt(blind / len(plan.held)))
+
+
+def test_drift_is_measured_and_steady_noise_is_none():
+    steps = np.random.default_rng(0).normal(0, 2, (400, 300))
+    assert narx_assessment.drift_rate(list(steps)) == 0
+    # The walk's own wiggles pass for steady noise, so the estimate errs low.
+    assert 0.5 * 4 < narx_assessment.drift_rate(list(steps.cumsum(axis=1))) < 4
+
+
+def test_intervals_keep_widening_only_if_the_plant_drifts():
+    u, settings = NOISE[:300, 0], {"input_lags": 0, "feedback_lags": 0, "hidden": 0}
+    growth = []
+    for disturbance in (0.1 * NOISE[:300, 1], np.linspace(0, 1, 300)):
+        low, high = forecast_interval(jaxnet.fit_narx(u, u + disturbance, **settings), u, [0.0])
+        growth.append((high - low)[-1] / (high - low)[75])
+    assert growth[0] == pytest.approx(1, abs=0.05) and growth[1] > 2
 
 
 def test_a_member_that_runs_wild_gets_no_weight():
     series, shape = series_of(*plants.duffing(1000, 2)[:2]), Shape((0, 1, 2), (1, 2), 4)
-    search = Search.of(series, 2, np.inf, None)
-    members = [narx.start(series, shape, search.whole.rows, seed=seed) for seed in range(5)]
+    plan = Plan.of(series, 2, np.inf, None)
+    members = [narx.start(series, shape, plan.whole.rows, seed=seed) for seed in range(5)]
     members[2] = members[2]._replace(origin=1.5 * members[2].origin)
-    (trust,) = search.trust([Trial(shape, narx.CAUTIOUS, shape, [members])], np.ones(1))
+    trust = narx_committee.trust([(narx_search.tested(plan, None, shape, [members]), 1.0)])
     assert trust[2] == 0 and np.count_nonzero(trust) >= 3 and trust.sum() == pytest.approx(1)
 
 

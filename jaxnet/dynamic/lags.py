@@ -7,9 +7,10 @@ import scipy.linalg
 
 from jaxnet.dynamic.runs import Series, Shape, union
 
-# (longest input lag, longest feedback lag). The last suits a filter in front of a nonlinearity.
-_ORDERS = ((2, 2), (3, 3), (5, 4), (8, 8), (12, 3))
-_DELAYS = ((2, 0), (5, 0), (12, 0), (30, 0))  # without feedback, the inputs hold all the memory
+# (longest input lag, longest feedback lag), short and then long. The last suits a filter in front
+# of a nonlinearity.
+_ORDERS = (((2, 2), (3, 3), (5, 4)), ((8, 8), (12, 3)))
+_DELAYS = (((2, 0), (5, 0), (12, 0)), ((30, 0),))  # without feedback, the inputs hold all memory
 _MOST_INPUTS = 64  # of a network; many columns leave room for few lags
 _FARTHEST = 400  # reaches a year of days, or two weeks of hours
 _MOST_CELLS = 8_000_000  # in the table of lags that is searched
@@ -17,19 +18,23 @@ _WORTHWHILE = 0.05  # the least share of the one-step error that a far lag must 
 _MOST_FOUND = 6
 
 
-def proposals(series: Series, *, feedback: bool = True) -> list[Shape]:
-    """Short runs of recent lags, and any far lags that matter: a dead time, or a season."""
+def proposals(series: Series, *, feedback: bool = True) -> tuple[list[Shape], list[Shape]]:
+    """Lags to try first, with any dead time or season, and longer ones for if those fall short."""
     lengths = series.age[np.append(series.age[1:] == 0, True)] + 1
     # Each record loses its first rows to the lags, so they must be short beside a typical one.
     reach = max(int(np.median(np.repeat(lengths, lengths))) // 4, 1)
-    room = min(_MOST_INPUTS, int(np.sum(~np.isnan(series.y).all(axis=1))) // 8)
-    shapes = [_recent(series, *order) for order in (_ORDERS if feedback else _DELAYS)]
-    shapes = [shape for shape in shapes if shape.depth <= reach and series.width(shape) <= room]
-    shapes = shapes or [_recent(series, 1, int(feedback))]
-    found = _found(series, shapes[0], min(reach, _FARTHEST))
-    if not any(found | shape == shape for shape in shapes):
-        shapes.append(found)
-    return list(dict.fromkeys(shapes))
+    room = min(_MOST_INPUTS, int(series.known.sum()) // 8)
+    short, long = (
+        [
+            shape
+            for shape in (_recent(series, *order) for order in orders)
+            if shape.depth <= reach and series.width(shape) <= room
+        ]
+        for orders in (_ORDERS if feedback else _DELAYS)
+    )
+    short = short or [_recent(series, 1, int(feedback))]
+    found = _found(series, short[0], min(reach, _FARTHEST))
+    return short if found | short[-1] == short[-1] else [*short, found], long
 
 
 def _recent(series: Series, inputs: int, feedback: int) -> Shape:

@@ -120,7 +120,7 @@ def _least_squares(
     return np.array(slopes), np.nan_to_num(x @ np.transpose(slopes) - y)
 
 
-def places_in(series: Series, shape: Shape, frame: Shape) -> np.ndarray:
+def _places_in(series: Series, shape: Shape, frame: Shape) -> np.ndarray:
     """Where the weights of a shape stand among those of a larger one."""
     by_input = np.repeat(np.isin(frame.input_lags, shape.input_lags), series.x.shape[1])
     by_output = np.repeat(np.isin(frame.feedback_lags, shape.feedback_lags), series.y.shape[1])
@@ -137,7 +137,7 @@ def framed(series: Series, members: Sequence[Member], frame: Shape) -> np.ndarra
     """(members, weights) of a larger network that computes the same, with zeros for the rest."""
     weights = np.zeros((len(members), series.loop(frame).net.size))
     for row, member in zip(weights, members, strict=True):
-        row[places_in(series, member.shape, frame)] = member.weights
+        row[_places_in(series, member.shape, frame)] = member.weights
     return weights
 
 
@@ -166,7 +166,7 @@ def advance(
 ) -> list[Member]:
     """Train each member on its own runs, which were cut for `frame`."""
     size = series.loop(frame).net.size
-    jobs, places = [], [places_in(series, member.shape, frame) for member, _ in work]
+    jobs, places = [], [_places_in(series, member.shape, frame) for member, _ in work]
     for (member, runs), own in zip(work, places, strict=True):
         origin, basis, theta = np.zeros(size), np.zeros((size, size)), np.zeros((1, size))
         origin[own], basis[np.ix_(own, own)], theta[0, own] = (

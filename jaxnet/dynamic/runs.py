@@ -47,6 +47,11 @@ class Series(NamedTuple):
     age: np.ndarray  # each row's position in its own record
     bounds: np.ndarray  # (2, outputs)
 
+    @property
+    def known(self) -> np.ndarray:
+        """Whether each row has a measured output."""
+        return ~np.isnan(self.y).all(axis=1)
+
     def width(self, shape: Shape) -> int:
         """How many inputs a network of this shape has."""
         return len(shape.input_lags) * self.x.shape[1] + len(shape.feedback_lags) * self.y.shape[1]
@@ -65,10 +70,9 @@ class Series(NamedTuple):
 
     def usable(self, depth: int) -> np.ndarray:
         """The rows that a run can start on, and cross: those with `depth` known rows before."""
-        known = ~np.isnan(self.y).all(axis=1)
-        spacing = np.diff(np.flatnonzero(known))
+        spacing = np.diff(np.flatnonzero(self.known))
         longest = max(_SHORT_GAP, 2 * np.median(spacing) if len(spacing) else 0)
-        lost = since(known) > np.minimum(longest, self.age)
+        lost = since(self.known) > np.minimum(longest, self.age)
         return np.flatnonzero((self.age >= depth) & (since(lost) > depth))
 
     def filled(self) -> np.ndarray:
@@ -98,16 +102,15 @@ class Runs(NamedTuple):
         return self.objective.outputs(weights, self.places)
 
 
-def cut(
-    series: Series, shape: Shape, rows: np.ndarray, horizon: int, lane: int, capacity: int
-) -> Runs:
-    """Runs of at most `horizon` steps over usable `rows`, in lanes of `lane` steps.
+def cut(series: Series, shape: Shape, slots: np.ndarray, horizon: int, lane: int) -> Runs:
+    """Runs of at most `horizon` steps, in lanes of `lane` slots. A slot is a usable row, or −1.
 
-    The horizon is data, not structure: all cuts of one shape, lane and `capacity` in rows share
+    The horizon is data, not structure: all cuts of one shape, lane and number of slots share
     their compiled code.
     """
-    loop, place = series.loop(shape), np.arange(len(rows))
-    fresh = (place % lane == 0) | (np.diff(rows, prepend=-2) > 1)
+    loop, used = series.loop(shape), slots >= 0
+    rows = slots[used]
+    fresh = (np.flatnonzero(used) % lane == 0) | (np.diff(rows, prepend=-2) != 1)
     steps = since(fresh) % horizon + 1
 
     def past(values: np.ndarray) -> np.ndarray:
@@ -117,7 +120,7 @@ def cut(
     # A run that follows on from another knows better than a straight line what a gap held.
     keep = ~fresh[:, None, None] & ((steps > 1)[:, None, None] | past(np.isnan(series.y)))
     drive = Drive(lagged(series.x, shape.input_lags, rows), keep, ~keep * past(series.filled()))
-    places = in_lanes(np.pad(place, (0, capacity - len(rows)), constant_values=-1), lane)
+    places = in_lanes(np.where(used, np.cumsum(used) - 1, -1), lane)
     objective = RecurrentObjective.packed(loop, places, drive, series.y[rows], series.bounds)
     return Runs(objective, places, series.y[rows], steps)
 

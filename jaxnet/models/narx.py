@@ -11,10 +11,10 @@ from jaxnet.core.network import unflatten
 from jaxnet.dynamic import lags, narx
 from jaxnet.dynamic.runs import Series, Shape, union
 from jaxnet.engine import machine
-from jaxnet.models import narx_assessment, narx_search, records
+from jaxnet.models import narx_assessment, narx_committee, narx_search, records
 from jaxnet.models.memory import Memory
 from jaxnet.models.model import Members, Model, library_versions
-from jaxnet.models.narx_search import Search
+from jaxnet.models.narx_plan import Plan
 from jaxnet.models.targets import Bounds
 
 MAX_LAG = 10_000
@@ -55,12 +55,8 @@ def fit_narx(
         bounds: (low, high) for the outputs, or a dict of them by name; None is an open end. By
             default an output is bounded only where the record shows it saturating.
     """
-    settings: dict[str, Any] = {
-        "input_lags": input_lags,
-        "feedback_lags": feedback_lags,
-        "hidden": hidden,
-    }
-    settings |= {"seeds": seeds, "horizon": horizon, "bounds": bounds}
+    given = locals()
+    settings = {k: repr(given[k]) for k in fit_narx.__kwdefaults__ or () if given[k] is not None}
     sizes = None if hidden is None else _sizes(hidden)
     seeds = None if seeds is None else checks.seed_list(seeds)
     steps = math.inf if u is not None else _OWN_HORIZON
@@ -68,25 +64,24 @@ def fit_narx(
     encoding, decoding, series, notes = records.read(u, y, bounds)
 
     with machine.single_threaded_blas:  # or the bits would depend on the number of cores
-        shapes = _lags_to_try(series, input_lags, feedback_lags)
+        rounds = _lags_to_try(series, input_lags, feedback_lags)
+        shapes = [shape for each in rounds for shape in each]
         frame = union(shapes)
         _require_room(series, frame._replace(hidden=max(sizes or narx_search.HIDDEN[:1])))
-        search = Search.of(series, frame.depth, steps, seeds)
-        arx = search.linear(shapes)
-        trials = search.explore(shapes, sizes, arx)
-        shares = search.shares(trials)
-        chosen = np.flatnonzero(shares)
-        if search.long:  # here the refit is the main cost, and its networks can be scored too
-            chosen = np.argsort(-shares, kind="stable")[: min(len(chosen), _MOST_REFITS)]
-        final = [search.refit(trials[place]) for place in chosen]
-        tested = final if search.long else [trials[place] for place in chosen]
-        if search.long:
-            shares[:], shares[chosen] = 0, search.shares(tested)
-        verdict = narx_assessment.assess(search, decoding, tested, shares[chosen], arx)
-        final = [trial for trial, place in zip(final, chosen, strict=True) if shares[place]]
-        (trust,) = search.trust(final, shares[chosen][shares[chosen] > 0])
+        plan = Plan.of(series, frame.depth, steps, seeds)
+        arx = narx_search.least_squares(plan, shapes)
+        trials = narx_search.explore(plan, rounds, sizes, arx)
+        shares = narx_committee.choose(plan, trials)
+        if plan.long:  # here the refit is the main cost, and its networks can be scored too
+            shortlist = sorted(shares, key=lambda pair: -pair[1])[:_MOST_REFITS]
+            scored = [narx_search.refit(plan, trial) for trial, _ in shortlist]
+            shares = narx_committee.choose(plan, scored)
+        else:
+            scored, shares = trials, [(narx_search.refit(plan, t), share) for t, share in shares]
+        verdict = narx_assessment.assess(plan, decoding, scored, arx)
+        trust = narx_committee.trust(shares)
 
-    members = [member for trial in final for member in trial.members[0]]
+    members = [member for trial, _ in shares for member in trial.members[0]]
     frame, committee = _committee(series, members, trust)
     notes += (f"Held-out free runs are up to {verdict.steps:,} steps long.",)
     if not frame.hidden and (sizes is None or max(sizes)):
@@ -104,7 +99,7 @@ def fit_narx(
             frame.input_lags,
             frame.feedback_lags,
             -1,
-            search.limit,
+            plan.limit,
             verdict.variance,
             verdict.degrees,
         ),
@@ -114,10 +109,8 @@ def fit_narx(
         curves=curves,
         held_out=verdict.held_out,
         about={
-            "settings": {
-                name: repr(value) for name, value in settings.items() if value is not None
-            },
-            "folds": len(search.folds),
+            "settings": settings,
+            "folds": len(plan.folds),
             "versions": library_versions(),
             "notes": notes,
         },
@@ -143,7 +136,8 @@ def _lag_list(name: str, given: Any, first: int) -> tuple[int, ...]:
     return tuple(sorted(set(chosen)) if listed else range(first, chosen[0] + 1))
 
 
-def _lags_to_try(series: Series, input_lags: Any, feedback_lags: Any) -> list[Shape]:
+def _lags_to_try(series: Series, input_lags: Any, feedback_lags: Any) -> list[list[Shape]]:
+    """Rounds of lags, the longer ones later."""
     given: dict[str, Any] = {}
     if not series.x.shape[1]:
         if input_lags is not None:
@@ -155,17 +149,21 @@ def _lags_to_try(series: Series, input_lags: Any, feedback_lags: Any) -> list[Sh
             raise ValueError("input_lags is empty; to use no inputs, pass None as u")
     if feedback_lags is not None:
         given["feedback_lags"] = _lag_list("feedback_lags", feedback_lags, 1)
-    if len(given) < 2:
-        shapes = lags.proposals(series, feedback=given.get("feedback_lags") != ())
-        return list(dict.fromkeys(shape._replace(**given) for shape in shapes))
-    if not any(given.values()):
-        raise ValueError("a single series needs feedback_lags of at least 1")
-    return [Shape(**given)]
+    if len(given) == 2:
+        if not any(given.values()):
+            raise ValueError("a single series needs feedback_lags of at least 1")
+        return [[Shape(**given)]]
+    short, long = (
+        list(dict.fromkeys(shape._replace(**given) for shape in shapes))
+        for shapes in lags.proposals(series, feedback=given.get("feedback_lags") != ())
+    )
+    long = [shape for shape in long if shape not in short]
+    return [short, long] if long else [short]
 
 
 def _require_room(series: Series, frame: Shape) -> None:
     rows = series.usable(frame.depth)
-    known = np.sum(~np.isnan(series.y[rows]).all(axis=1))
+    known = series.known[rows].sum()
     if known < _LEAST_ROWS:
         raise ValueError(
             f"fit_narx needs at least {_LEAST_ROWS} measured rows after the first {frame.depth} of "

@@ -1,6 +1,5 @@
 """How well a series model runs on held-out blocks: its scores, and what its intervals rest on."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,13 +9,18 @@ import scipy.special
 
 from jaxnet.dynamic.narx import Member
 from jaxnet.dynamic.runs import Series, Shape, correlation_time, since
-from jaxnet.models import scores
+from jaxnet.models import narx_committee, scores
+from jaxnet.models.encoding import known_mean
 from jaxnet.models.model import Decoding, HeldOut, Table
-from jaxnet.models.narx_search import Search, Trial
+from jaxnet.models.narx_committee import Shares
+from jaxnet.models.narx_plan import Plan
+from jaxnet.models.narx_search import Trial, best, held_out_runs, sound
 
 FREE_RUN, ONE_STEP = "held-out free run", "held-out one step"
 
 _TRANSIENT = 16  # steps
+_LEAST_OWN = 0.5  # of the squared error, however much the members disagree
+_BY_CHANCE = 2.0  # times the variance of a mean of steady errors; a larger offset is drift
 
 
 class Verdict(NamedTuple):
@@ -28,24 +32,44 @@ class Verdict(NamedTuple):
     steps: int  # in the longest run that was scored
 
 
-def assess(
-    search: Search, decoding: Decoding, trials: list[Trial], shares: np.ndarray, arx: Trial
-) -> Verdict:
-    """Score the mixture of these trials beside linear ARX, the free run first."""
-    rows, y = search.held, search.series.y
+class _Blind(NamedTuple):
+    """Held-out runs by committees that were neither trained nor chosen on those rows."""
 
-    mixture = functools.partial(search.predict, trials, search.trust(trials, shares))
-    free, steps, diverged = mixture(search.horizon)
-    linear = search.predict([arx], None, search.horizon)[0]
-    last = np.take_along_axis(
-        y, np.maximum(rows[:, None] - 1 - since(~np.isnan(y))[rows - 1], 0), 0
-    )
+    values: np.ndarray  # (rows, outputs)
+    spread: np.ndarray  # the variance between the members
+    steps: np.ndarray
+    diverged: int
+
+
+def _blind(plan: Plan, committees: list[Shares], horizon: float) -> _Blind:
+    """Run each block with its own committee."""
+    trials = {id(trial): trial for shares in committees for trial, _ in shares}
+    runs = {key: held_out_runs(plan, t.frame, t.members, horizon) for key, t in trials.items()}
+    values, spread, diverged = [], [], 0
+    for block, shares in enumerate(committees):
+        outputs = np.concatenate([runs[id(trial)][block] for trial, _ in shares])
+        trust = narx_committee.trust(shares, block)
+        weights = sound(outputs, trust, plan.limit)
+        values.append(np.average(outputs, 0, weights))
+        spread.append(np.average((outputs - values[-1]) ** 2, 0, weights))
+        diverged += int(np.count_nonzero(trust - weights))
+    steps = plan.testing(committees[0][0][0].frame, horizon).steps
+    return _Blind(np.concatenate(values), np.concatenate(spread), steps, diverged)
+
+
+def assess(plan: Plan, decoding: Decoding, trials: list[Trial], arx: list[Trial]) -> Verdict:
+    """Score the choice among these trials beside linear ARX, the free run first."""
+    rows, y, blocks = plan.held, plan.series.y, range(len(plan.blocks))
+    committees = [narx_committee.choose(plan, trials, without=block) for block in blocks]
+    baselines = [[(best(arx, without=block), 1.0)] for block in blocks]
+    free, linear = _blind(plan, committees, plan.horizon), _blind(plan, baselines, plan.horizon)
+    latest = np.maximum(rows[:, None] - 1 - since(~np.isnan(y))[rows - 1], 0)
     predictions = {
-        (FREE_RUN, "jaxnet"): free,
-        (FREE_RUN, "linear ARX"): linear,
-        (ONE_STEP, "jaxnet"): mixture(1)[0],
-        (ONE_STEP, "linear ARX"): search.predict([arx], None, 1)[0],
-        (ONE_STEP, "last value"): np.nan_to_num(last),
+        (FREE_RUN, "jaxnet"): free.values,
+        (FREE_RUN, "linear ARX"): linear.values,
+        (ONE_STEP, "jaxnet"): _blind(plan, committees, 1).values,
+        (ONE_STEP, "linear ARX"): _blind(plan, baselines, 1).values,
+        (ONE_STEP, "last value"): np.nan_to_num(np.take_along_axis(y, latest, 0)),
     }
     measured = decoding.apply(y[rows])
     table = [
@@ -55,46 +79,72 @@ def assess(
     ]
     table.sort(key=lambda row: (row["split"], decoding.names.index(row["output"])))
 
-    # Runs of 1, 2, 4, ... steps each give the variance over their second half.
-    longest, points = int(mixture(math.inf)[1].max()), []
-    for horizon in sorted({min(2**power, longest) for power in range(longest.bit_length() + 1)}):
-        values, own, _ = mixture(horizon)
-        late = own > horizon // 2
-        squares = (values - y[rows])[late] ** 2
-        counts = np.maximum(np.sum(~np.isnan(squares), axis=0), 1)
-        points.append((own[late].mean(), np.nansum(squares, axis=0) / counts))
-    middles, variances = map(np.array, zip(*points, strict=True))
-    # Errors only grow, once any noise in a long run's starting measurements has faded.
-    for column in variances[np.searchsorted(middles, _TRANSIENT * math.isinf(search.horizon)) :].T:
-        column[:] = scipy.optimize.isotonic_regression(column).x if len(column) else column
-    variance = np.column_stack([np.interp(np.arange(longest) + 1, middles, v) for v in variances.T])
-    errors = (free - y[rows])[~np.isnan(y[rows]).all(axis=1)]
-    degrees = max(len(errors) / correlation_time(errors), 3.0)
-
-    half = scipy.special.stdtrit(degrees, 0.95) * np.sqrt(variance[steps - 1])
+    variance = _variance(plan, committees)
+    degrees = max(narx_committee.independent_rows(free.values - y[rows]), 3.0)
+    half = scipy.special.stdtrit(degrees, 0.95) * np.sqrt(variance[free.steps - 1] + free.spread)
     held_out = HeldOut(
         rows,
-        np.repeat(np.arange(len(search.folds)), [len(fold.held) for fold in search.folds]),
+        np.repeat(blocks, list(map(len, plan.blocks))),
         measured,
-        decoding.apply(free),
-        {"linear ARX": decoding.apply(linear)},
-        decoding.apply(free - half),
-        decoding.apply(free + half),
+        decoding.apply(free.values),
+        {"linear ARX": decoding.apply(linear.values)},
+        decoding.apply(free.values - half),
+        decoding.apply(free.values + half),
     )
-    return Verdict(tuple(table), held_out, variance, degrees, diverged, int(steps.max()))
+    return Verdict(tuple(table), held_out, variance, degrees, free.diverged, int(free.steps.max()))
 
 
-def candidate_table(series: Series, trials: list[Trial], shares: np.ndarray) -> Table:
+def _variance(plan: Plan, committees: list[Shares]) -> np.ndarray:
+    """(steps, outputs): of the errors 1, 2, ... steps after the last measurement.
+
+    An interval adds the variance between the members, so that part is left out here.
+    """
+    y, unbroken = plan.series.y[plan.held], _blind(plan, committees, math.inf)
+    longest, points = int(unbroken.steps.max()), []
+    # Runs of 1, 2, 4, ... steps each give the variance over their second half.
+    for horizon in sorted({min(2**power, longest) for power in range(longest.bit_length() + 1)}):
+        run = _blind(plan, committees, horizon)
+        late = run.steps > horizon // 2
+        squares = known_mean((run.values - y)[late] ** 2)
+        own = np.maximum(squares - run.spread[late].mean(axis=0), _LEAST_OWN * squares)
+        points.append((run.steps[late].mean(), own))
+    middles, variances = map(np.array, zip(*points, strict=True))
+    # Errors only grow, once any noise in a long run's starting measurements has faded.
+    for column in variances[np.searchsorted(middles, _TRANSIENT * math.isinf(plan.horizon)) :].T:
+        column[:] = scipy.optimize.isotonic_regression(column).x if len(column) else column
+    steps = np.arange(len(y)) + 1
+    seen = np.column_stack([np.interp(steps, middles, column) for column in variances.T])
+    drift = [drift_rate(plan.by_block(errors)) for errors in (unbroken.values - y).T]
+    return seen + np.outer(np.maximum(steps - middles[-1], 0), drift)
+
+
+def drift_rate(errors: list[np.ndarray]) -> float:
+    """The variance that a wandering plant adds at each step, from the errors of some free runs.
+
+    A random walk that gains q a step has, over L steps from 0, a mean whose variance is qL/3.
+    """
+    length = np.mean([len(run) for run in errors])
+    errors = [run[~np.isnan(run)] for run in errors if not np.isnan(run).all()]
+    if not errors:
+        return 0.0
+    offsets = np.array([run.mean() for run in errors])
+    rest = np.concatenate([run - run.mean() for run in errors])
+    steady = rest.var() * correlation_time(rest[:, None]) * len(errors) / len(rest)
+    return 3 * max(np.mean(offsets**2) - _BY_CHANCE * steady, 0.0) / length
+
+
+def candidate_table(series: Series, trials: list[Trial], shares: Shares) -> Table:
     """Rows for `Model.candidates`."""
+    chosen = {(trial.shape, trial.prior): float(share) for trial, share in shares}
     return tuple(
         {
             **_described(series, trial.shape),
             "prior": trial.prior.name if trial.prior else "none: least squares",
             "weights": series.loop(trial.shape).net.size,
-            "held_out_loss": trial.loss,
-            "share": float(share),
+            "held_out_loss": trial.loss(),
+            "share": chosen.get((trial.shape, trial.prior), 0.0),
         }
-        for trial, share in zip(trials, shares, strict=True)
+        for trial in trials
     )
 
 
