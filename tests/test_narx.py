@@ -17,6 +17,7 @@ from jaxnet.problems import plants
 
 SMALL = {"input_lags": 2, "feedback_lags": 2, "hidden": 4, "seeds": 1}
 NOISE = np.random.default_rng(0).normal(size=(600, 4))
+HOURS = pd.date_range("2024", periods=600, freq="h")
 
 
 def series_of(u, y):
@@ -177,6 +178,19 @@ def test_intervals_keep_widening_only_if_the_plant_drifts():
     assert growth[0] == pytest.approx(1, abs=0.05) and growth[1] > 2
 
 
+def test_rows_without_a_measurement_do_not_narrow_the_interval():
+    u, y = NOISE[:90, 0], np.append(NOISE[:60, 0] + NOISE[:60, 1], [np.nan] * 30)
+    model = jaxnet.fit_narx(u, y, input_lags=0, feedback_lags=0, hidden=0)
+    low, high = forecast_interval(model, u)
+    assert np.min(high - low) > 2 * 1.645 * 0.75  # the noise has a standard deviation of 1
+
+
+@pytest.mark.parametrize("step", ["B", "MS", "D"])
+def test_calendar_steps_count_as_even(step):
+    days = pd.date_range("2024", periods=100, freq=step, tz="Europe/Oslo")
+    assert len(series_of(None, pd.Series(NOISE[:100, 0], list(days))).y) == 100
+
+
 def test_a_member_that_runs_wild_gets_no_weight():
     series, shape = series_of(*plants.duffing(1000, 2)[:2]), Shape((0, 1, 2), (1, 2), 4)
     plan = Plan.of(series, 2, np.inf, None)
@@ -222,6 +236,14 @@ def test_a_gap_in_an_input_ends_a_record_and_a_date_is_no_input():
         (None, NOISE[:, 1], {"feedback_lags": 0}, "a single series needs"),
         (NOISE[:, 0], None, {}, "fit_narx\\(None, y\\)"),
         (None, pd.Series(NOISE[:, 0], pd.date_range("2024", periods=600)[::-1]), {}, "time order"),
+        (
+            None,
+            pd.Series(NOISE[:, 0], pd.period_range("2024", periods=600)[::-1]),
+            {},
+            "time order",
+        ),
+        (None, pd.Series(NOISE[1:, 0], HOURS.delete(5)), {}, "04:00:00 is followed by .* 06:00"),
+        (pd.DataFrame({"t": HOURS, "u": NOISE[:, 0]}).drop(5), NOISE[1:, 1], {}, "evenly spaced"),
         (pd.Series(NOISE[:, 0]), pd.Series(NOISE[:, 1])[::-1], {}, "different orders"),
         (NOISE[:, 0], np.append(NOISE[1:, 1], 999999), {}, "999999 at row 599"),
     ],

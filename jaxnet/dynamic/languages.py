@@ -21,9 +21,7 @@ from jaxnet.problems.grammars import trial_strings
 from jaxnet.problems.machines import Machine, symbols
 
 _MARGIN = 0.2  # a step is too unlikely below this share of the least likely one in training
-_LEAST_STEPS = (
-    2000  # fewer are repeated with other noise, or a network would learn the noise itself
-)
+_LEAST_STEPS = 2000  # fewer are repeated with other noise, or a network would learn the noise
 _MOST_BAD = 3  # sequences with no good string in them, for each that has one
 _PROBED = 20  # times the longest training string; a drift too slow for the grid shows by then
 _FINEST_CELL = 1 / 16  # of the hidden units' range, which is −1 to 1

@@ -10,7 +10,6 @@ import scipy.special
 from jaxnet.dynamic.narx import Member
 from jaxnet.dynamic.runs import Series, Shape, correlation_time, since
 from jaxnet.models import narx_committee, scores
-from jaxnet.models.encoding import known_mean
 from jaxnet.models.model import Decoding, HeldOut, Table
 from jaxnet.models.narx_committee import Shares
 from jaxnet.models.narx_plan import Plan
@@ -95,27 +94,33 @@ def assess(plan: Plan, decoding: Decoding, trials: list[Trial], arx: list[Trial]
 
 
 def _variance(plan: Plan, committees: list[Shares]) -> np.ndarray:
-    """(steps, outputs): of the errors 1, 2, ... steps after the last measurement.
-
-    An interval adds the variance between the members, so that part is left out here.
-    """
+    """(steps, outputs): of the errors 1, 2, ... steps after the last measurement."""
     y, unbroken = plan.series.y[plan.held], _blind(plan, committees, math.inf)
-    longest, points = int(unbroken.steps.max()), []
-    # Runs of 1, 2, 4, ... steps each give the variance over their second half.
-    for horizon in sorted({min(2**power, longest) for power in range(longest.bit_length() + 1)}):
-        run = _blind(plan, committees, horizon)
-        late = run.steps > horizon // 2
-        squares = known_mean((run.values - y)[late] ** 2)
-        own = np.maximum(squares - run.spread[late].mean(axis=0), _LEAST_OWN * squares)
-        points.append((run.steps[late].mean(), own))
-    middles, variances = map(np.array, zip(*points, strict=True))
-    # Errors only grow, once any noise in a long run's starting measurements has faded.
-    for column in variances[np.searchsorted(middles, _TRANSIENT * math.isinf(plan.horizon)) :].T:
-        column[:] = scipy.optimize.isotonic_regression(column).x if len(column) else column
-    steps = np.arange(len(y)) + 1
-    seen = np.column_stack([np.interp(steps, middles, column) for column in variances.T])
-    drift = [drift_rate(plan.by_block(errors)) for errors in (unbroken.values - y).T]
-    return seen + np.outer(np.maximum(steps - middles[-1], 0), drift)
+    horizons = [2**power for power in range(int(unbroken.steps.max() - 1).bit_length())]
+    runs = [*(_blind(plan, committees, horizon) for horizon in horizons), unbroken]
+    steps, columns = np.arange(len(y)) + 1, []
+    for output, measured in enumerate(y.T):
+        middles, variances = _growth(runs, output, measured)
+        # Errors only grow, once any noise in a long run's starting measurements has faded.
+        if (settled := middles >= _TRANSIENT * math.isinf(plan.horizon)).any():
+            variances[settled] = scipy.optimize.isotonic_regression(variances[settled]).x
+        drift = drift_rate(plan.by_block(unbroken.values[:, output] - measured))
+        beyond = np.maximum(steps - middles[-1], 0)
+        columns.append(np.interp(steps, middles, variances) + drift * beyond)
+    return np.column_stack(columns)
+
+
+def _growth(runs: list[_Blind], output: int, measured: np.ndarray) -> np.ndarray:
+    """The mean step, and the variance, in the second half of each of these ever longer runs."""
+    known, points = ~np.isnan(measured), {}
+    for run in runs if known.any() else ():
+        late = known & (run.steps > run.steps[known].max() // 2)
+        squares = np.mean((run.values[late, output] - measured[late]) ** 2)
+        # An interval adds the variance between the members, which must not count twice.
+        own = max(squares - run.spread[late, output].mean(), _LEAST_OWN * squares)
+        points[run.steps[late].mean()] = own
+    # An output that no block measured is known no better than its own spread.
+    return np.transpose(sorted(points.items()) or [(1.0, 1.0)])
 
 
 def drift_rate(errors: list[np.ndarray]) -> float:

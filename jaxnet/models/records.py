@@ -81,7 +81,7 @@ def _joined(records: list[Any], name: str) -> tuple[Any, list[int]]:
     names, first = parts[0]
     tables = []
     for number, (record, (own, cells)) in enumerate(zip(records, parts, strict=True)):
-        require_time_order(record, name)
+        require_even_steps(record, name)
         if names is not None and own is not None and max(len(names), len(own)) > 1:
             cells = [cells[columns.position(own, each, f"column of {name}")] for each in names]
         if not cells or not len(cells[0]):
@@ -98,12 +98,39 @@ def _joined(records: list[Any], name: str) -> tuple[Any, list[int]]:
     return dict(zip(names or range(len(first)), joined, strict=True)), [len(t[0]) for t in tables]
 
 
-def require_time_order(record: Any, name: str) -> None:
-    """Refuse a pandas object whose index of times shows that its rows are not in order."""
-    index: Any = getattr(record, "index", None)
-    timed = getattr(getattr(index, "dtype", None), "kind", "") in ("M", "m")
-    if timed and not index.is_monotonic_increasing:
-        raise ValueError(f"the rows of {name} are not in time order; use sort_index()")
+def require_even_steps(record: Any, name: str) -> None:
+    """Refuse a pandas object whose dates, in its index or a column, are not one step apart."""
+    if not hasattr(record, "iloc"):
+        return
+    import pandas as pd
+
+    index = record.index
+    clocks = [index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index]
+    if record.ndim == 2:
+        dates = record.select_dtypes(["datetime", "datetimetz"])
+        clocks += [pd.Index(cells) for _, cells in dates.items()]
+    for times in clocks:
+        if times.dtype.kind not in "Mm" or len(times) < 2 or times.hasnans:
+            continue
+        if not times.is_monotonic_increasing:
+            raise ValueError(f"the rows of {name} are not in time order; sort them")
+        steps = np.diff(times.asi8)
+        usual = np.quantile(steps, 0.5, method="lower")  # 0 for a clock coarser than the rows
+        uneven = np.flatnonzero(np.abs(steps - usual) > usual / 2)
+        if usual and len(uneven) and not _follows_a_calendar(times):
+            raise ValueError(
+                f"the rows of {name} are not evenly spaced: {times[uneven[0]]} is followed by "
+                f"{times[uneven[0] + 1]}; resample them, or drop the times to take the rows as "
+                f"they stand"
+            )
+
+
+def _follows_a_calendar(times: Any) -> bool:
+    """Whether times that are uneven in seconds have a pandas frequency, or are the weekdays."""
+    import pandas as pd
+
+    dated = times.dtype.kind == "M"
+    return bool(times.freq) or (dated and times.normalize().equals(pd.bdate_range(*times[[0, -1]])))
 
 
 def _inputs(
@@ -124,7 +151,7 @@ def _inputs(
     kept = []
     for column, cells in zip(described, codes.T, strict=True):
         if column.kind == "date":  # as an input, a clock would only fit a trend that cannot last
-            if np.any(np.diff(cells)[~first[1:]] < 0):
+            if np.any(np.diff(cells)[~first[1:]] < 0):  # it may have come as text
                 raise ValueError(f"the rows are not in time order; sort them by {column.name!r}")
             column = columns.Column(column.name, "unused", note="the time")
         kept.append(column._replace(gaps=0))

@@ -20,7 +20,7 @@ from jaxnet.models import columns
 from jaxnet.models.encoding import Encoding
 from jaxnet.models.memory import Memory
 from jaxnet.models.model import Members, Model
-from jaxnet.models.records import require_time_order
+from jaxnet.models.records import require_even_steps
 from jaxnet.models.wrap import as_model
 
 MAX_AHEAD = 10_000_000
@@ -162,8 +162,8 @@ def _read(model: Model, u: Any, y_start: Any, ahead: int) -> tuple[np.ndarray, n
     ahead = checks.whole_number("ahead", ahead)
     if ahead > MAX_AHEAD:
         raise ValueError(f"{ahead:,} rows ahead is past the limit of {MAX_AHEAD:,}")
-    require_time_order(u, "u")
-    require_time_order(y_start, "y_start")
+    require_even_steps(u, "u")
+    require_even_steps(y_start, "y_start")
     start = read_outputs(model.decoding.names, y_start)
     if model.encoding.features:
         features = _features(model, u)

@@ -50,8 +50,8 @@ def series_report(model: Model, *, notes: Sequence[str] = ()) -> Page:
                         model, name, ax=ax
                     )
                 },
-                "Each block of time is run by networks that never saw it, from the measurements "
-                "just before it. The band is the 90 % interval.",
+                "Each block of time is run from the measurements just before it, by networks that "
+                "were trained and chosen on the others. The band is the 90 % interval.",
                 "wide",
             )
     if model.candidates:
@@ -99,8 +99,8 @@ def _add_training(page: Page, model: Model) -> None:
         draws["Learning curves"] = lambda ax: accuracy.learning_curves(model, ax=ax)
     page.plots(
         draws,
-        "Intervals widen as the held-out error does. The training loss jumps each time that the "
-        "training runs get longer.",
+        "Intervals widen as the held-out error does, and past the length of a block as fast as the "
+        "plant drifts. The training loss jumps each time that the training runs get longer.",
     )
     page.heading("The candidates")
     page.text("The loss is the mean squared error of held-out free runs, on standardised outputs.")
@@ -118,7 +118,7 @@ def free_runs(model: Model, output: Any = None, *, ax: Axes | None = None) -> Ax
     if (held := model.held_out) is None or model.memory is None:
         raise ValueError("only a model fresh from `fit_narx` has held-out runs to plot")
     ax, place, rows = axes(ax), output_place(model, output), held.rows[:_MOST_ROWS]
-    if len(held.rows) > _MOST_ROWS and not held.fold.any():  # blocks far apart: show the first
+    if len(held.rows) > _MOST_ROWS:  # a long record's blocks are far apart
         rows = rows[rows - rows[0] < _MOST_ROWS]
     breaks = 1 + np.flatnonzero((np.diff(rows) > 1) | (np.diff(held.fold[: len(rows)]) > 0))
 
@@ -137,7 +137,7 @@ def free_runs(model: Model, output: Any = None, *, ax: Axes | None = None) -> Ax
 
 
 def error_growth(model: Model, output: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Plot the held-out RMSE against the steps since the last measurement."""
+    """Plot the error that intervals rest on, against the steps since the last measurement."""
     if model.memory is None or model.memory.variance is None:
         raise ValueError(
             "this model has no held-out errors, because it did not come from `fit_narx`"
