@@ -34,11 +34,15 @@ def by_estimate(networks: Sequence[Trained], weighted: bool) -> Shares:
 
 
 def strongest(shares: Shares, members: int | None) -> Shares:
-    """At most `members` networks, largest share first, without the negligible ones."""
+    """At most `members` networks, without the negligible ones.
+
+    The shape with the largest share in all comes first, since intervals use the first network.
+    """
     ranked = sorted(shares, key=lambda pair: (-pair[1], pair[0].estimate))[:members]
     kept = [(network, share) for network, share in ranked if share > 0.002 * ranked[0][1]]
-    total = sum(share for _, share in kept)
-    return [(network, share / total) for network, share in kept]
+    by_shape = {n.net: sum(share for other, share in kept if other.net == n.net) for n, _ in kept}
+    kept.sort(key=lambda pair: -by_shape[pair[0].net])
+    return [(network, share / sum(by_shape.values())) for network, share in kept]
 
 
 def gather(shares: Shares) -> tuple[Members, ...]:
