@@ -14,8 +14,8 @@ from jaxnet.trainers.base import State, Trainer
 class Sparse(NetworkObjective):
     """A network's loss, with no slope and no curvature along the weights that are 0."""
 
-    def total(self, weights: Array, chunk: Chunk) -> Array:
-        return super().total(weights * (weights != 0), chunk)
+    def answers(self, weights: Array, chunk: Chunk) -> Array:
+        return super().answers(weights * (weights != 0), chunk)
 
     def curvature(self, weights: Array) -> Curvature:
         return super().curvature(weights).restricted(1.0 * (weights != 0))

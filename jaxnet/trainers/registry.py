@@ -10,14 +10,8 @@ from jaxnet.core.objective import Objective
 from jaxnet.core.pytrees import pytree, static
 from jaxnet.trainers.base import State, Trainer
 
-NAMES = (
-    "lm",
-    "br",
-    "gdx",
-    "gd",
-    "scg",
-    "rprop",
-)  # each is a module here, with a function of the same name
+# Each is a module here, with a function of the same name.
+NAMES = ("lm", "br", "gdx", "gd", "scg", "rprop")
 
 
 def named(name: str, **settings: Any) -> Trainer:
@@ -47,7 +41,8 @@ def as_trainer(trainer: Any) -> Trainer:
 
 def is_users(trainer: Trainer) -> bool:
     """Whether a trainer's steps are code from outside this library and optax."""
-    return isinstance(trainer, _Opaque) or not type(trainer).__module__.startswith("jaxnet.")
+    ours = type(trainer).__module__.startswith("jaxnet.")
+    return not ours or (hasattr(trainer, "inner") and is_users(trainer.inner))
 
 
 @pytree
