@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import jaxnet
-from jaxnet.models import committee, folds, targets
+from jaxnet.models import committee, folds, noise, targets
 from jaxnet.models.sample import Sample
+from jaxnet.models.training import Trained
 
 ROWS = 120
 
@@ -275,3 +276,18 @@ def test_copies_count_once_and_replicates_in_full():
     x, everyone = np.repeat(X.to_numpy(), 2, axis=0), np.ones(2 * ROWS, bool)
     for y, total in ((np.repeat(Y.to_numpy(), 2), ROWS), (NEW_Y[: 2 * ROWS], 2 * ROWS)):
         assert Sample.of(x, y, None, None, None).part(everyone, everyone).emphasis.sum() == total
+
+
+def test_the_first_member_is_of_the_shape_that_matters_most():
+    line, curve = (Trained(jaxnet.Network(sizes), None, 1.0) for sizes in ((1, 1), (1, 3, 1)))
+    shares = committee.strongest([(line, 0.4), (curve, 0.3), (curve, 0.3)], None)
+    assert [network.net for network, _ in shares] == [curve.net, curve.net, line.net]
+    assert committee.strongest(shares, 1) == [(line, 1.0)]
+
+
+def test_noisier_rows_count_less_and_even_noise_changes_nothing():
+    rng = np.random.default_rng(0)
+    x, errors = rng.uniform(-1, 1, (4000, 2)), rng.normal(size=(4000, 1))
+    assert np.all(noise.row_weights(x, x[:, 1:] ** 3, x[:, 1:] ** 3 + errors) == 1)
+    weights = noise.row_weights(x, x[:, 1:] ** 3, x[:, 1:] ** 3 + errors * np.exp(x[:, :1] / 2))
+    assert np.polyfit(x[:, 0], np.log(weights), 1)[0] == pytest.approx(-0.75, abs=0.15)

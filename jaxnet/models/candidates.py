@@ -43,6 +43,13 @@ class Shape(NamedTuple):
         return 7 * net.size > self.rows * self.outputs
 
 
+class Structure(NamedTuple):
+    """How a network finds its own size."""
+
+    method: str  # "grow" or "prune"
+    hidden: tuple[int, ...] | None  # the most units to grow, or the layers to prune
+
+
 class Candidate(NamedTuple):
     """A shape of network, and how to train it."""
 
@@ -53,6 +60,7 @@ class Candidate(NamedTuple):
     fixed: bool = False  # the user chose the epochs or the seeds
     decay: float = 0.0  # a fixed weight decay, for a network too wide for `br`
     scarce: bool = False  # it has few rows for its weights, and its epochs are ours to cut
+    structure: Structure | None = None  # with one, only the seeds above apply
 
     @property
     def by_evidence(self) -> bool:
@@ -61,7 +69,7 @@ class Candidate(NamedTuple):
     @property
     def regularised(self) -> bool:
         """Whether it guards against overfitting with no validation rows."""
-        return self.by_evidence or self.decay > 0
+        return (self.by_evidence or self.decay > 0) and not self.structure
 
     def overfits(self, curves: Sequence[np.ndarray], unseen_loss: float) -> bool:
         """Whether these learning curves have levelled off in noise, which they would now learn."""
@@ -77,6 +85,7 @@ def plan(
     seeds: np.ndarray | None,
     epochs: int | None,
     single: bool,
+    structure: str | None,
 ) -> list[Candidate]:
     """The candidates, with whatever the user has fixed. `single` asks for printable networks."""
     if hidden is not None:
@@ -103,11 +112,13 @@ def plan(
         Candidate(net, own, epochs or (length if _is_quick(own) else _SLOW_EPOCHS), seeds, fixed)
         for net, own in zip(nets, trainers, strict=True)
     ]
+    if structure is not None:
+        largest = None if hidden is None else hidden_choices(hidden)[-1]
+        return [candidates[0]._replace(structure=Structure(structure, largest))]
     if hidden is not None or trainer is not None or single:
         return candidates
-    if (
-        not fixed and not shape.classes and length < 3 * SHORT_RUN
-    ):  # or epochs cost too little to save
+    worth_saving = length < 3 * SHORT_RUN  # more epochs than that means that they are cheap
+    if worth_saving and not fixed and not shape.classes:
         candidates = [
             c._replace(scarce=c.by_evidence and shape.scarce_for(c.net)) for c in candidates
         ]
@@ -149,7 +160,10 @@ def _default_trainer(net: Network, shape: Shape, single: bool) -> Trainer:
         return br(1.0, pooling=math.inf, hold=1, every=1)
     tempering = 0.0 if single or shape.classes else 0.2
     # One hidden layer lets inputs fade out; two keep them all, which suits other tables.
-    return br(pooling=0.05 if len(net.sizes) == 3 else math.inf, tempering=tempering)
+    pooling = 0.05 if len(net.sizes) == 3 else math.inf
+    # With rows to spare, convergence limits accuracy. On scarce rows it only reaches the noise.
+    accelerated = not shape.classes and not shape.scarce_for(net)
+    return br(pooling=pooling, tempering=tempering, accelerated=accelerated)
 
 
 def hidden_choices(hidden: Any) -> list[tuple[int, ...]]:

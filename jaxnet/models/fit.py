@@ -96,10 +96,10 @@ def fit(
     shape = candidates.Shape(
         len(sample.rows), len(sample.layout.features), sample.values.shape[1], sample.classes
     )
-    plan = candidates.plan(shape, max(len(tested), 2), hidden, trainer, seeds, epochs, members == 1)
-    search = Search(
-        sample, divider, labels, shape, plan, stopping, weighted, members, structure, hidden
+    plan = candidates.plan(
+        shape, max(len(tested), 2), hidden, trainer, seeds, epochs, members == 1, structure
     )
+    search = Search(sample, divider, labels, shape, plan, stopping, weighted, members)
 
     with machine.single_threaded_blas:  # or the bits would depend on the number of cores
         trials = search.cross_validate(tested)

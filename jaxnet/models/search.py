@@ -2,18 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxnet.core.network import flatten
-from jaxnet.models import assessment, candidates, committee, outliers, targets
+from jaxnet.models import assessment, candidates, committee, noise, outliers, structured, targets
 from jaxnet.models.assessment import Fold
 from jaxnet.models.candidates import Candidate, Shape
 from jaxnet.models.folds import Divider
 from jaxnet.models.model import Table
 from jaxnet.models.sample import Part, Sample
-from jaxnet.models.structured import train_members
 from jaxnet.models.training import Order, Result, Trained, train_all
 
 _INNER_FOLDS = 8  # a network leaves out one, so that it still trains on most of its part
@@ -40,13 +38,11 @@ class Search:
     stopping: str
     weighted: bool
     members: int | None
-    structure: str | None
-    hidden: Any
 
     def cross_validate(self, tested: Sequence[int]) -> list[Fold]:
         """Train and choose without each of these folds in turn. They share out the seeds."""
         parts = [self._part_without(fold) for fold in tested]
-        probed = len(self.plan) > 1 and not self.structure
+        probed = len(self.plan) > 1
         orders = [
             [
                 Order(part, each._replace(seeds=_dealt(each.seeds, place, len(parts))), (), probed)
@@ -108,7 +104,8 @@ class Search:
         part = self.sample.part(np.ones(len(self.labels), bool), self.labels)
         part = part._replace(precision=mixture.precision)
         chosen = np.flatnonzero(mixture.shares).tolist()
-        orders = [self._final_orders(part, folds, place, mixture) for place in chosen]
+        evened = part._replace(emphasis=part.emphasis * self._row_weights(part, folds))
+        orders = [self._final_orders(evened, folds, place, mixture) for place in chosen]
         results = iter(self._train([[order for each in orders for order in each]])[0])
         groups = [[network for _ in each for network in next(results).networks] for each in orders]
         shares = self._committee(groups, mixture.shares[chosen])
@@ -128,7 +125,7 @@ class Search:
 
     def table(self, folds: Sequence[Fold], mixture: Mixture, shares: committee.Shares) -> Table:
         """A row for each candidate."""
-        nets = [shares[0][0].net] if self.structure else [each.net for each in self.plan]
+        nets = [shares[0][0].net if each.structure else each.net for each in self.plan]
         return tuple(
             {
                 "network": str(net),
@@ -205,16 +202,23 @@ class Search:
         mean = np.tensordot(own, each, 1)
         return mean, np.tensordot(own, ((each - mean) / scale) ** 2, 1)
 
+    def _row_weights(self, part: Part, folds: Sequence[Fold]) -> np.ndarray | float:
+        if part.classes:
+            return 1.0
+        mean = np.empty_like(part.y)
+        for fold in folds:
+            mean[fold.held] = part.standardise(fold.predicted)
+        return noise.row_weights(part.x, mean, part.y)
+
     def _final_orders(
         self, part: Part, folds: Sequence[Fold], place: int, mixture: Mixture
     ) -> list[Order]:
         candidate = self.plan[place]
-        if self.structure or not candidate.regularised:
+        if not candidate.regularised:
             return [Order(part, candidate)]
         # Carrying on from the folds' networks wastes none of their training, and keeps them varied.
         trained = {n.seed: n for fold in reversed(folds) for n in fold.networks[place]}
-        epochs = np.median([len(network.curve) - 1 for network in trained.values()])
-        overfits = candidate.scarce and bool(epochs <= candidates.SHORT_RUN)  # the folds cut them
+        overfits = 2 * sum(network.cut_short for network in trained.values()) > len(trained)
         return [
             Order(part, each, [trained[seed] for seed in each.seeds if seed in trained])
             for each in candidates.continued(candidate, self.shape, mixture.shares[place], overfits)
@@ -222,36 +226,12 @@ class Search:
 
     def _train(self, orders: list[list[Order]]) -> list[list[Result]]:
         """For each list of orders on one part, the networks of each order."""
-        if self.structure:
-            return [[Result(self._structured(o[0]), np.nan * o[0].part.y)] for o in orders]
         flat = [order for each in orders for order in each]
-        results = iter(train_all(flat, self.stopping, len(self.labels)))
+        if self.plan[0].structure:
+            results = iter([structured.train(order) for order in flat])
+        else:
+            results = iter(train_all(flat, self.stopping, len(self.labels)))
         return [[next(results) for _ in each] for each in orders]
-
-    def _structured(self, order: Order) -> list[Trained]:
-        part = order.part
-        found = train_members(
-            self.structure,
-            part.x,
-            part.y,
-            part.emphasis,
-            classes=part.classes,
-            folds=part.folds,
-            seeds=order.candidate.seeds,
-            hidden=None if self.hidden is None else candidates.hidden_choices(self.hidden)[-1],
-        )
-        return [
-            Trained(
-                found.net,
-                weights,
-                1 / share,
-                seed=int(seed),
-                stop=f"size chosen by {self.structure}",
-            )
-            for weights, share, seed in zip(
-                flatten(found.params), found.shares, order.candidate.seeds, strict=False
-            )
-        ]
 
 
 def _dealt(seeds: np.ndarray, place: int, folds: int) -> np.ndarray:

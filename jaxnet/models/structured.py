@@ -13,7 +13,8 @@ from jaxnet.engine import runner
 from jaxnet.engine.loop import Task
 from jaxnet.engine.machine import Size
 from jaxnet.models import candidates
-from jaxnet.models.model import Members, Model
+from jaxnet.models.model import Model
+from jaxnet.models.training import Order, Result, Trained
 from jaxnet.structure import growing, pruning
 from jaxnet.trainers.br import br
 
@@ -25,36 +26,29 @@ _MARGIN = 1.05  # a smaller pruned network is preferred until its held-out loss 
 _CLASS_MARGIN = 0.03  # once every class is right, log loss would still reward each further weight
 
 
-def train_members(
-    structure: str | None,
-    x: np.ndarray,
-    y: np.ndarray,
-    emphasis: np.ndarray,
-    *,
-    classes: bool,
-    folds: np.ndarray,
-    seeds: np.ndarray,
-    hidden: tuple[int, ...] | None = None,
-) -> Members:
-    """A network for each seed, in order, with shares inverse to their held-out losses.
-
-    Each seed holds out one of the `folds` from its training, and those rows choose its size.
-    `hidden` is the most units to grow, or the layers to prune.
-    """
+def train(order: Order) -> Result:
+    """A network for each seed. It holds out one of the part's folds, whose rows choose its size."""
+    part, seeds = order.part, order.candidate.seeds
+    assert order.candidate.structure is not None
+    structure, hidden = order.candidate.structure
+    x, y, emphasis = part.x, part.y, part.emphasis
     if len(x) < 2:
         raise ValueError(f"to {structure}, each fold must leave two rows; give more rows or folds")
-    shape = candidates.Shape(len(x), x.shape[1], y.shape[1], classes)
+    shape = candidates.Shape(len(x), x.shape[1], y.shape[1], part.classes)
     # Rows of no weight round the length up, so that a table's folds share compiled code.
     padding = (0, -len(x) % 128)
     x, y = (np.pad(table, (padding, (0, 0)), mode="edge") for table in (x, y))
     splits = [
         (np.pad(emphasis * ~held, padding), np.pad(emphasis * held, padding))
-        for held in _held_out(folds, seeds)
+        for held in _held_out(part.folds, seeds)
     ]
-    train = _grown if structure == "grow" else _pruned
-    net, params, losses = train(shape, x, y, splits, seeds, hidden)
-    shares = 1 / (losses + 1e-12)
-    return Members(net, params, shares / shares.sum())
+    method = _grown if structure == "grow" else _pruned
+    net, params, losses = method(shape, x, y, splits, seeds, hidden)
+    networks = [
+        Trained(net, weights, loss + 1e-12, seed=int(seed), stop=f"size chosen by {structure}")
+        for weights, loss, seed in zip(flatten(params), losses, seeds, strict=True)
+    ]
+    return Result(networks, np.full_like(part.y, np.nan))
 
 
 def dropped_columns(model: Model) -> list[str]:

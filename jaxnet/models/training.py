@@ -39,6 +39,7 @@ class Trained(NamedTuple):
     seed: int = 0
     stop: str = ""
     curve: np.ndarray = np.array([np.nan])
+    cut_short: bool = False  # because it had begun to learn the noise
 
 
 class Order(NamedTuple):
@@ -48,6 +49,7 @@ class Order(NamedTuple):
     candidate: Candidate
     starts: Sequence[Trained] = ()  # networks to carry on from, one for each seed
     probed: bool = False  # each seed leaves out one of the part's folds, to be compared on
+    cut_short: bool = False
 
 
 class Result(NamedTuple):
@@ -94,7 +96,8 @@ def _on_whole_part(order: Order, result: Result, best_epochs: Sequence[int]) -> 
     short = candidate.overfits([trial.curve for trial in trials], unseen_loss)
     left = (SHORT_RUN if short else candidate.epochs) - _probe_epochs(candidate)
     seeds = np.array([trial.seed for trial in trials])
-    return Order(order.part, candidate._replace(seeds=seeds, epochs=left), list(trials))
+    rest = candidate._replace(seeds=seeds, epochs=left)
+    return Order(order.part, rest, list(trials), cut_short=short)
 
 
 def _probe_epochs(candidate: Candidate) -> int:
@@ -187,6 +190,7 @@ def _networks(order: Order, job: runner.Job, outcome: runner.Outcome) -> list[Tr
             np.append(
                 earlier[member], outcome.history["loss"][member, : outcome.epochs[member] + 1]
             ),
+            order.cut_short,
         )
         for member, seed in enumerate(job.seeds)
     ]

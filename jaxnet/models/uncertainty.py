@@ -22,7 +22,7 @@ from jaxnet.core.network import Network, Params
 from jaxnet.core.network_objective import Chunk, factorise, weight_groups
 from jaxnet.engine import machine
 from jaxnet.engine.ensemble import outputs
-from jaxnet.models import predict
+from jaxnet.models import noise, predict
 from jaxnet.models.model import Members, Model, Uncertainty
 from jaxnet.models.sample import Part
 
@@ -30,7 +30,6 @@ USUAL_LEVEL = 0.9
 _MOST_WEIGHTS = 1000  # in a posterior, whose factor then takes 2 MB of a model file
 _CHUNK = 512
 _LEAST_DECAY = 0.01  # stands in for the prior of a trainer that has none
-_LARGEST_EXPONENT = 5.0
 _FEWEST_TO_NARROW = 9
 _FILLS = 32  # values tried in a gap
 _DEGREES = (2.5, 3, 4, 5, 7, 10, 20, 100)
@@ -127,15 +126,12 @@ def scale_of(
     known: Uncertainty, features: np.ndarray, mean: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
     """The scale of the t, after the corrections."""
-    slopes = known.unevenness
-    exponent = features @ slopes[:-2] + mean * slopes[-2] + mean**2 * slopes[-1]
-    factor = np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-    return known.stretch * np.sqrt(variance * factor)
+    return known.stretch * np.sqrt(variance * noise.factor(known.unevenness, features, mean))
 
 
-def from_training(members: Members, decay: Any, part: Part, noise: np.ndarray) -> Uncertainty:
-    """This noise, and the first member's posterior given its training rows; uncorrected."""
-    net, count, factor = members.net, len(noise), None
+def from_training(members: Members, decay: Any, part: Part, level: np.ndarray) -> Uncertainty:
+    """This level of noise, and the first member's posterior given its rows; uncorrected."""
+    net, count, factor = members.net, len(level), None
     if net.size <= _MOST_WEIGHTS:
         emphasis = np.where(np.isnan(part.y), 0.0, np.outer(part.emphasis, part.precision))
         gram = np.zeros((net.size, net.size))
@@ -147,13 +143,13 @@ def from_training(members: Members, decay: Any, part: Part, noise: np.ndarray) -
         if net.size >= emphasis.sum():
             # A network that can pass through every row may learn no decay at all, which would
             # leave its weights unbounded. They vary by about 1.
-            prior = np.maximum(prior, np.mean(noise * part.precision))
+            prior = np.maximum(prior, np.mean(level * part.precision))
         prior = prior + 1e-14 * np.trace(gram)  # or rounding could defeat the factorisation
         lower = scipy.linalg.cholesky(gram + np.diag(prior), lower=True)
         factor = scipy.linalg.solve_triangular(lower, np.eye(net.size), lower=True)
-        factor = (np.sqrt(np.mean(noise * part.precision)) * factor).astype(np.float32)
+        factor = (np.sqrt(np.mean(level * part.precision)) * factor).astype(np.float32)
     ones = np.ones(count)
-    return Uncertainty(noise, factor, np.zeros((part.x.shape[1] + 2, count)), ones, 100 * ones)
+    return Uncertainty(level, factor, np.zeros((part.x.shape[1] + 2, count)), ones, 100 * ones)
 
 
 def calibrate(
@@ -164,28 +160,11 @@ def calibrate(
     measured: np.ndarray,
 ) -> Uncertainty:
     """Fit the corrections to held-out rows, given the moments that were predicted for them."""
-    slopes = []
-    for k, truth in enumerate(measured.T):
-        clues = np.column_stack([features, mean[:, k], mean[:, k] ** 2])[~np.isnan(truth)]
-        slopes.append(
-            _unevenness(clues, ((truth - mean[:, k]) ** 2 / variance[:, k])[~np.isnan(truth)])
-        )
-    known = known._replace(unevenness=np.column_stack(slopes))
+    ratios = (measured - mean) ** 2 / variance
+    known = known._replace(unevenness=noise.unevenness(features, mean, ratios))
     scores = (measured - mean) / scale_of(known, features, mean, variance)
     stretch, degrees = np.transpose([_student(z[~np.isnan(z)]) for z in scores.T])
     return known._replace(stretch=stretch, degrees=degrees)
-
-
-def _unevenness(clues: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-    """Slopes of the log of the squared errors, shrunk to 0 unless they are clearly there."""
-    rows, count = clues.shape
-    if rows < 10 * count or not np.median(ratios):
-        return np.zeros(count)
-    logs = np.log(ratios + 0.02 * np.median(ratios))
-    clues, logs = clues - clues.mean(axis=0), logs - logs.mean()
-    slopes = np.linalg.solve(clues.T @ clues + 0.02 * rows * np.eye(count), clues.T @ logs)
-    explained = np.sum((clues @ slopes) ** 2) / (count * logs.var() + 1e-300)
-    return slopes * max(1 - 2 / (explained + 1e-300), 0)
 
 
 def _student(scores: np.ndarray) -> tuple[float, float]:

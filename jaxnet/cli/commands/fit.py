@@ -85,9 +85,8 @@ def run(arguments: argparse.Namespace) -> None:
     from jaxnet.models.sample import Sample
 
     test_table = predicting.read_test(arguments, data) if arguments.test else None
-    sample = Sample.of(
-        data.x, data.y, *map(settings.get, ("weights", "task", "bounds", "outliers"))
-    )
+    weights, task, bounds = map(settings.get, ("weights", "task", "bounds"))
+    sample = Sample.of(data.x, data.y, weights, task, bounds, arguments.outliers)
     if test_table:
         testing.read(sample, *test_table)  # a mistake here should not wait for the training
     model = jaxnet.fit(data.x, data.y, **settings)
