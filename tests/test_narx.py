@@ -200,6 +200,66 @@ def test_a_member_that_runs_wild_gets_no_weight():
     assert trust[2] == 0 and np.count_nonzero(trust) >= 3 and trust.sum() == pytest.approx(1)
 
 
+def test_a_member_that_stalled_or_diverged_gets_no_weight():
+    series, shape = series_of(NOISE[:, 0], NOISE[:, 1]), Shape((0,), ())
+    plan = Plan.of(series, 0, np.inf, None)
+    member = narx.start(series, shape, plan.whole.rows)
+    members = [member._replace(curve=np.array([loss])) for loss in (1.0, 1.1, 9.0)]
+    trust = narx_committee.trust([(narx_search.tested(plan, None, shape, [members]), 1.0)])
+    np.testing.assert_allclose(trust, [0.5, 0.5, 0])
+    assert narx_search.mean(np.array([1.0, 3.0, 10.0])[:, None, None], np.ones(3), limit=10) == 2
+
+
+@pytest.mark.parametrize(
+    ("losses", "shares"),
+    [
+        ((1.0, 1.05, 2.0, 4.0), (0.62, 0.38, 0, 0)),  # 600 rows make the exponent about 10
+        ((1.0, 2.0, 2.0, 1.02), (0, 0, 0, 1)),
+    ],
+)
+def test_shares_fall_with_the_loss_and_a_tie_goes_to_the_linear_model(losses, shares):
+    series = series_of(NOISE[:, 0], NOISE[:, 1])
+    plan = Plan.of(series, 0, np.inf, None)
+    (arx,), trials = narx_search.least_squares(plan, [Shape((0,), ())]), []
+    for hidden, loss in zip((1, 2, 3, 0), losses, strict=True):
+        errors = np.sqrt(loss) * NOISE[:, 2:3]
+        runs = plan.by_block((series.y + errors)[None], 1)
+        shape = arx.shape._replace(hidden=hidden)
+        trials.append(
+            arx._replace(shape=shape, prior=narx.SMOOTH, runs=runs, errors=plan.by_block(errors))
+        )
+    table = narx_assessment.candidate_table(series, trials, narx_committee.choose(plan, trials))
+    np.testing.assert_allclose([row["share"] for row in table], shares, atol=0.01)
+
+
+def test_longer_lags_are_tried_only_if_the_short_ones_gain_from_length():
+    u, deepest = NOISE[:, 0], []
+    for taps in ([1, 1], [1] * 12):
+        y = scipy.signal.lfilter(taps, [1], u) + 0.1 * NOISE[:, 1]
+        model = jaxnet.fit_narx(u, y, feedback_lags=0, hidden=0)
+        deepest.append(max(row["weights"] for row in model.candidates) - 2)
+    assert deepest == [12, 30]
+
+
+def test_a_long_record_is_scored_on_blocks_that_its_final_networks_never_saw():
+    u, noise = np.random.default_rng(0).normal(size=(2, 3600))
+    y = 2 * u + 0.1 * noise
+    model = jaxnet.fit_narx(u, y, input_lags=0, feedback_lags=0, hidden=0)
+    rest = np.setdiff1d(range(3600), model.held_out.rows)
+    line = np.polyval(np.polyfit(u[rest], y[rest], 1), u)
+    np.testing.assert_allclose(jaxnet.forecast(model, u), line, atol=1e-4)
+    np.testing.assert_allclose(model.held_out.predicted[:, 0], line[model.held_out.rows], atol=1e-4)
+    assert np.bincount(model.held_out.fold).tolist() == [120] * 5
+
+
+def test_the_penalty_grows_with_the_size_and_persistence_of_the_errors():
+    white = 0.01 * NOISE[:, :1]
+    assert narx._decay(white) == pytest.approx(5 * np.mean(white**2), rel=0.3)
+    assert narx._decay(np.repeat(white, 4, axis=0)) == pytest.approx(
+        4**1.7 * narx._decay(white), rel=0.3
+    )
+
+
 def test_correlation_time_of_a_first_order_process():
     noise = np.random.default_rng(0).normal(size=(100_000, 1))
     values = scipy.signal.lfilter([1], [1, -0.8], noise, axis=0)

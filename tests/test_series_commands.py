@@ -55,6 +55,14 @@ def test_a_shuffled_log_is_sorted_and_its_uneven_step_named(fitted):
     assert "Free-run RMSE" in series_report(model).html()
 
 
+def test_a_long_hole_in_the_times_ends_a_record(tmp_path):
+    log(100, 2).drop(index=range(40, 45)).to_csv(tmp_path / "log.csv", index=False)
+    options = ["--target", OUTPUT, "--out", str(tmp_path), *SMALL[:4], "--hidden", "0"]
+    assert not main(["fit-narx", str(tmp_path / "log.csv"), *options])
+    rows = pd.read_csv(tmp_path / "predictions.csv")["row"] - 2
+    assert rows.tolist() == [*range(2, 40), *range(42, 95)]  # each record's first two are lags
+
+
 def test_forecast_equals_the_library_and_prints_its_error(fitted, forecast):
     new = log(200, 3)
     table, err = forecast(new[::-1])
@@ -78,6 +86,12 @@ def test_inputs_alone_can_be_simulated(forecast):
     new = log(200, 3)
     table, _ = forecast(new.drop(columns=OUTPUT))
     assert np.std((table[OUTPUT] - new[OUTPUT])[50:]) < 0.04
+
+
+def test_one_row_carries_on_by_the_step_of_training_and_strange_inputs_are_counted(forecast):
+    table, err = forecast(log(1, 3).assign(force=1.1), "--ahead", "2")
+    assert table["clock"].tolist() == [0, 0.5, 1]
+    assert "outside its training range: 1" in err
 
 
 def test_a_monthly_series_carries_on_by_months(forecast, tmp_path):

@@ -73,4 +73,5 @@ def held(inputs: "pd.DataFrame", most: int | None = None) -> "pd.DataFrame":
     from jaxnet.dynamic.runs import since
 
     waited = since(inputs.index.to_numpy() > 0)
-    return inputs.iloc[np.arange(len(inputs)) - np.where(waited <= (most or np.inf), waited, 0)]
+    sources = np.arange(len(inputs)) - np.where(waited <= (most or np.inf), waited, 0)
+    return inputs.iloc[sources].set_axis(inputs.index)

@@ -76,6 +76,8 @@ def timeline(cells: pd.Series) -> Timeline:
 
 def later(cells: pd.Series, step: float, count: int) -> np.ndarray:
     """The `count` times that follow a sorted column. Months stay months."""
+    if count and not step > 0:
+        raise ValueError(f"one row does not tell the step in {cells.name!r}; use --time none")
     last, steps = cells.iloc[-1], np.arange(1, count + 1)
     if cells.dtype.kind != "M":
         return np.round(last + step * steps, 10)

@@ -72,6 +72,10 @@ def run(arguments: argparse.Namespace) -> None:
             f"the model was trained on steps of {step:g}, but {time!r} has steps of "
             f"{records[0].step:g}; if only its unit differs, use --time none"
         )
+    if inputs and (outside := jaxnet.out_of_range(model, _as_inputs(model, frame[inputs])).sum()):
+        notes.append(f"Rows with an input outside its training range: {outside:,}")
+    if step:  # a single row has none of its own
+        records = [each if each.step > 0 else each._replace(step=step) for each in records]
 
     runs = [_run(model, each, inputs, outputs, arguments) for each in records]
     if diverged := max(free.diverged for free, _ in runs):
@@ -145,22 +149,22 @@ def _run(
     from jaxnet.models.series import free_run
 
     frame, given = record.frame, arguments.given
-    y = (
-        frame[outputs].to_numpy(float)
-        if outputs
-        else np.full((len(frame), len(model.decoding.names)), np.nan)
-    )
-    if (
-        given is None
-        and not arguments.ahead
-        and not frame.loc[frame.index > 0, outputs].isna().any(axis=None)
-    ):
+    y = np.full((len(frame), len(model.decoding.names)), np.nan)
+    if outputs:
+        y = frame[outputs].to_numpy(float)
+    complete = not frame.loc[frame.index > 0, outputs].isna().any(axis=None)
+    if given is None and complete and not arguments.ahead:
         given = min(_GIVEN, len(y) // 2)
+    u = _as_inputs(model, series.held(frame[inputs])) if inputs else None
     start = np.where(np.arange(len(y))[:, None] < (len(y) if given is None else given), y, np.nan)
-    names = [column.name for column in model.encoding.columns if not column.note]
-    u = series.held(frame[inputs]).set_axis(names, axis=1).reindex(columns=model.encoding.names)
-    free = free_run(model, u if inputs else None, start, arguments.ahead)
+    free = free_run(model, u, start, arguments.ahead)
     return free, np.pad(y, ((0, arguments.ahead), (0, 0)), constant_values=np.nan)
+
+
+def _as_inputs(model: "Model", frame: Any) -> Any:
+    """The columns that the model uses, under its names and beside those that it does not."""
+    used = [column.name for column in model.encoding.columns if not column.note]
+    return frame.set_axis(used, axis=1).reindex(columns=model.encoding.names)
 
 
 def _labels(
