@@ -1,6 +1,7 @@
 """The entry point: parse the arguments, run a command, and turn mistakes into one clear line."""
 
 import argparse
+import gc
 import importlib.metadata
 import os
 import pkgutil
@@ -13,6 +14,7 @@ import platformdirs
 from jaxnet.cli import commands
 
 _CACHE_BYTES = 500_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # importing and tracing make many, and hardly any garbage
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,6 +65,7 @@ def _cache_compiled_code() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = _parser().parse_args(argv)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _cache_compiled_code()
         arguments.run(arguments)

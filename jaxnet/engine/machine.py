@@ -18,7 +18,8 @@ from jaxnet.core.curvature import prefers_dual
 
 T = TypeVar("T")
 
-_COMPILED_KEPT = 96  # a compiled loop holds megabytes, so a long-lived process lets old ones go
+# A compiled loop holds megabytes and hundreds of memory maps, of which Linux allows 65,530.
+_COMPILED_KEPT = 48
 # In jaxlib 0.10 the older emitters halve the time to compile, and double that of a tanh.
 _QUICK: dict[str, Any] = (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
