@@ -87,6 +87,15 @@ def test_columns_are_matched_by_name(record):
     )
 
 
+def test_an_interval_adds_the_members_spread_to_the_variance_of_its_step(record):
+    model = random_model(NARX._replace(variance=np.array([[0.01, 0.04], [0.09, 0.16]])))
+    model.decoding.low[:], model.decoding.high[:] = -np.inf, np.inf
+    u, start = record[0][:9], record[1]
+    run, (_, high) = jaxnet.free_run(model, u, start), jaxnet.forecast_interval(model, u, start)
+    variance = model.memory.variance[[0, 1, 1]] * model.decoding.scale**2 + run.spread[6:] ** 2
+    np.testing.assert_allclose(high[6:] - run.values[6:], 1.644854 * np.sqrt(variance), rtol=1e-6)
+
+
 def test_a_member_that_diverges_is_left_out_and_counted(record):
     model, sound = random_model(NARX._replace(limit=50.0)), random_model(NARX)
     model.committee[0].params[1].weights[0, 1, 5] = 3.0  # q(t − 1) into q(t)

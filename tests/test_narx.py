@@ -70,6 +70,25 @@ def test_intervals_hold_about_their_level(duffing):
     low, high = forecast_interval(model, u, y[:50], level=0.8)
     np.testing.assert_array_equal(low[:50], y[:50])
     assert 0.75 < np.mean(((low <= y) & (y <= high))[50:]) < 0.95
+    held = model.held_out
+    assert 0.86 < np.mean((held.low <= held.measured) & (held.measured <= held.high)) < 0.95
+
+
+def test_an_interval_counts_the_disagreement_of_members_once():
+    _, decoding, series, _ = records.read(NOISE[:, 0], NOISE[:, 1], None)
+    plan, shape = Plan.of(series, 0, np.inf, None), Shape((0,), ())
+    member = narx.start(series, shape, plan.whole.rows)
+    pair = [member._replace(origin=np.array([0.0, bias])) for bias in (-0.5, 0.5)]
+    trials = [narx_search.tested(plan, narx.SMOOTH, shape, [pair] * 4)]
+    verdict = narx_assessment.assess(plan, decoding, trials, trials)
+    assert verdict.variance[0, 0] == pytest.approx(1 - 0.5**2)
+
+
+def test_rows_after_a_gap_do_not_bias_the_linear_start():
+    y = scipy.signal.lfilter([1], [1, -0.5], NOISE[:, 0])
+    series = series_of(None, np.where(np.arange(600) % 4 == 0, np.nan, y))
+    member = narx.start(series, Shape((), (1,)), series.usable(1))
+    assert member.weights[0] == pytest.approx(0.5, abs=0.08)
 
 
 def test_repeating_the_last_value_is_scored_as_defined(duffing):
@@ -205,8 +224,9 @@ def test_a_member_that_stalled_or_diverged_gets_no_weight():
     plan = Plan.of(series, 0, np.inf, None)
     member = narx.start(series, shape, plan.whole.rows)
     members = [member._replace(curve=np.array([loss])) for loss in (1.0, 1.1, 9.0)]
-    trust = narx_committee.trust([(narx_search.tested(plan, None, shape, [members]), 1.0)])
-    np.testing.assert_allclose(trust, [0.5, 0.5, 0])
+    shares = [(narx_search.tested(plan, None, shape, [members, members[::-1]]), 1.0)]
+    trust = [narx_committee.trust(shares, block) for block in (0, 1)]
+    np.testing.assert_allclose(trust, [[0.5, 0.5, 0], [0, 0.5, 0.5]])
     assert narx_search.mean(np.array([1.0, 3.0, 10.0])[:, None, None], np.ones(3), limit=10) == 2
 
 
