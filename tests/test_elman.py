@@ -52,6 +52,7 @@ def test_lm_learns_a_delay_and_unroll_is_the_plain_recurrence(delay):
 
 def test_an_optax_optimiser_trains_through_time():
     assert elman(X, DELAYED, 3, optax.adam(0.03), epochs=400).mse[0] < 0.01
+    assert elman(X, DELAYED, 3, jaxnet.lm(accelerated=True), epochs=30).mse[0] < 1e-4
 
 
 def test_an_elman_ensemble_becomes_a_model_that_saves(delay, tmp_path):

@@ -135,6 +135,25 @@ def test_a_changed_global_is_not_hidden_by_compiled_code():
         np.testing.assert_allclose(outputs, 3 * settings["to"])
 
 
+def test_a_trainers_memory_survives_between_segments():
+    class Counter:
+        def init(self, objective, weights, key):
+            memory = jnp.uint64(2**63 + 1), 1j, jax.random.key(3)
+            return jaxnet.State(weights, objective.loss(weights), {}, memory)
+
+        def step(self, objective, state):
+            count, turn, key = state.memory
+            seen = count % 1000 + 1000 * turn.imag + jax.random.uniform(key)
+            memory = count + 1, turn, key
+            return state._replace(weights=0 * state.weights + seen, memory=memory), 0
+
+    with jax.disable_jit(), jax.debug_nans():  # which the runner must not inherit
+        ensemble = jaxnet.train(jaxnet.Network((1, 1)), [0, 1], [0, 1], Counter(), epochs=300)
+    with jax.enable_x64(True):
+        expected = (2**63 + 300) % 1000 + 1000 + float(jax.random.uniform(jax.random.key(3)))
+    assert ensemble.params[0].bias == pytest.approx(expected, abs=1e-9)
+
+
 def test_a_users_own_loss_in_float32():
     def counts(outputs, targets):  # Poisson, least where exp(output) is the targets' mean
         return jnp.exp(outputs) - targets * outputs

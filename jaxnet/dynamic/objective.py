@@ -100,9 +100,11 @@ class RecurrentObjective(ChunkedLoss):
     def params(self, weights: Array) -> Params:
         return unflatten(self.loop.net, weights)
 
-    def total(self, weights: Array, chunk: Chunk) -> Array:
-        outputs, _ = self._run(weights, chunk)
-        return jnp.sum(chunk.emphasis * jax.vmap(self.error)(outputs, chunk.y))
+    def answers(self, weights: Array, chunk: Chunk) -> Array:
+        return self._run(weights, chunk)[0]
+
+    def judge(self, answers: Array, chunk: Chunk) -> Array:
+        return jnp.sum(chunk.emphasis * jax.vmap(self.error)(answers, chunk.y))
 
     def outputs(self, weights: np.ndarray, places: np.ndarray) -> np.ndarray:
         """(members, rows, outputs) for (members, weights), in the order `packed` was given."""
@@ -161,4 +163,4 @@ class RecurrentObjective(ChunkedLoss):
 
 
 def _outputs(objective: RecurrentObjective, weights: Array) -> Array:
-    return jax.lax.map(lambda chunk: objective._run(weights, chunk)[0], objective.chunks)
+    return jax.lax.map(lambda chunk: objective.answers(weights, chunk), objective.chunks)

@@ -29,8 +29,19 @@ _SURE_TO_FIT = 2**26  # bytes; asking the system would take longer than a small 
 
 @contextlib.contextmanager
 def full_precision() -> Iterator[None]:
-    """Allow float64, and keep a GPU from rounding float32 products. It holds in this thread."""
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    """Allow float64, and keep a GPU from rounding float32 products. It holds in this thread.
+
+    It also lifts a caller's debugging aids: here NaN is a value, and the loop must be compiled.
+    """
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+        jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
+    ):
         yield
 
 

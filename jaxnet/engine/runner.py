@@ -130,7 +130,9 @@ class _Roster:
 
     def outcome(self) -> Outcome:
         results = jax.tree.map(
-            lambda dtype, *each: np.array(each, dtype), _result(self.segment.dtypes), *self.results
+            lambda like, *each: np.array(each, like.dtype),
+            _result(self.segment.like),
+            *self.results,
         )
         best, epochs, stop, figures = results
         history = np.full((len(epochs), epochs.max() + 1, self.entries[0][0].shape[1]), np.nan)

@@ -29,26 +29,21 @@ class Segment:
     def __init__(self, task: Task, starts: np.ndarray, *, device: Any, quick: bool) -> None:
         start = jax.jit(functools.partial(Task.start))  # so that it is traced once
         run, entry = jax.eval_shape(start, task, starts[0], np.int64(0))
-        self.runs, self.entries = Layout.of(run), Layout.of(entry)
-        self.dtypes: Run = jax.tree.map(lambda leaf: leaf.dtype, run)
+        self.runs, self.entries = Layout.of(jax.eval_shape(_narrowed, run)), Layout.of(entry)
+        self.like: Run = run  # the shape and type of each part
         self.epoch_seconds = np.inf  # as last measured; it decides when Python looks in, no more
-        block, seeds = (
-            np.zeros((len(starts), sum(self.runs.sizes))),
-            np.zeros(len(starts), np.int64),
-        )
+        block = np.zeros((len(starts), sum(self.runs.sizes)))
         with jax.default_device(device):
             self.code = machine.compile_anew(
-                *(task, block, starts, seeds, np.zeros(2, np.int32)),
-                function=functools.partial(_advance, start, self.runs, self.entries, self.dtypes),
+                *(task, block, starts, np.zeros(len(starts), np.int64), np.zeros(2, np.int32)),
+                function=functools.partial(_advance, self, start),
                 quick=quick,
             )
 
 
 def _advance(
+    segment: Segment,
     start: Callable[..., Any],
-    layout: Layout,
-    entries: Layout,
-    dtypes: Run,
     task: Task,
     block: Array,
     starts: Array,
@@ -67,11 +62,11 @@ def _advance(
     def with_starts() -> tuple[Array, Array]:
         begun, first = _over_members(functools.partial(start, task))(starts, seeds)
         begun = begun._replace(stop=Stop.EPOCHS.when(seeds == EMPTY, begun.stop))
-        return jnp.where(fresh, _packed(begun), block), _packed(first)
+        return jnp.where(fresh, _packed(_narrowed(begun)), block), _packed(first)
 
-    blank = jnp.zeros((len(block), sum(entries.sizes)))
+    blank = jnp.zeros((len(block), sum(segment.entries.sizes)))
     block, first = jax.lax.cond(fresh.any(), with_starts, lambda: (block, blank))
-    runs = jax.tree.map(jnp.astype, layout.unflatten(block), dtypes)
+    runs = jax.tree.map(_restored, segment.runs.unflatten(block), segment.like)
 
     def unfinished(carry: tuple[Array, Run, Array]) -> Array:
         done, runs, _ = carry
@@ -85,12 +80,37 @@ def _advance(
 
     history = jnp.broadcast_to(first, (1 + LONGEST, *first.shape))
     _, runs, history = jax.lax.while_loop(unfinished, epoch, (jnp.int32(0), runs, history))
-    return _packed(runs), history
+    return _packed(_narrowed(runs)), history
 
 
 def _packed(members: Any) -> Array:
     leaves = jax.tree.leaves(members)
     return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], 1, dtype=float)
+
+
+def _narrowed(run: Run) -> Run:
+    """A run whose memory float64 holds exactly: keys, complex and 64-bit numbers become pairs."""
+
+    def narrowed(leaf: Array) -> Array:
+        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.random.key_data(leaf)
+        if jnp.iscomplexobj(leaf):
+            return jnp.stack([leaf.real, leaf.imag], -1)
+        wide = leaf.dtype in (np.int64, np.uint64)
+        return jax.lax.bitcast_convert_type(leaf, np.uint32) if wide else leaf
+
+    return run._replace(state=run.state._replace(memory=jax.tree.map(narrowed, run.state.memory)))
+
+
+def _restored(members: Array, like: Any) -> Array:
+    """A leaf of the unpacked block, in its own type again."""
+    if members.shape[1:] == like.shape:
+        return members.astype(like.dtype)
+    if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(members.astype(np.uint32), dtype=like.dtype)
+    if jnp.issubdtype(like.dtype, np.complexfloating):
+        return jax.lax.complex(members[..., 0], members[..., 1]).astype(like.dtype)
+    return jax.lax.bitcast_convert_type(members.astype(np.uint32), like.dtype)
 
 
 def _over_members(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -78,15 +78,13 @@ class Accelerated(LevenbergMarquardt):
     damped system for that difference corrects the step, so longer steps succeed.
     """
 
-    corrections: int = static(default=1)
+    accelerated: bool = static(default=True)  # a field, so that a sweep records it
 
     def direction(
         self, objective: Objective, curvature: Curvature, weights: Array, damping: Array
     ) -> Array:
         step, solve = curvature.step_and_solver(damping)
-        for _ in range(self.corrections):
-            step -= solve(objective.gradient_across(weights, weights + step) + damping * step)
-        return step
+        return step - solve(objective.gradient_across(weights, weights + step) + damping * step)
 
 
 def lm(

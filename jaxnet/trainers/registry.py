@@ -40,9 +40,10 @@ def as_trainer(trainer: Any) -> Trainer:
 
 
 def is_users(trainer: Trainer) -> bool:
-    """Whether a trainer's steps are code from outside this library and optax."""
-    ours = type(trainer).__module__.startswith("jaxnet.")
-    return not ours or (hasattr(trainer, "inner") and is_users(trainer.inner))
+    """Whether a trainer runs code of the user's, as an optax chain may in a schedule."""
+    if hasattr(trainer, "transformation") or not type(trainer).__module__.startswith("jaxnet."):
+        return True
+    return hasattr(trainer, "inner") and is_users(trainer.inner)
 
 
 @pytree
