@@ -87,7 +87,7 @@ def test_heavy_tails_and_spikes_are_not_taken_for_slips(seed):
         "spike": 1e9 * (np.arange(ROWS) == 7),
         "saturated": np.where(X.a > 0, 1, 1e-17 * X.b),
     }
-    assert len(Sample.of(x, Y, None, None, None, "drop").rows) == ROWS
+    assert len(Sample.of(x, Y, None, None, None).rows) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -168,19 +168,20 @@ def test_a_slipped_target_is_scored_and_named_but_not_trained_on(model):
     slipped = with_cell(Y, 10 * Y[7])
     dropped, kept = quick(X, slipped), quick(X, slipped, outliers="keep")
     assert error_of(dropped) < 1.2 * error_of(model) < 0.2 * error_of(kept)
-    assert "Outliers of yield, scored but not trained on: row 7;" in str(dropped)
+    assert "Outliers of yield, scored but not trained on: row 7." in str(dropped)
     assert held_out(dropped)["rows"] == ROWS and held_out(dropped)["r2"] < 0.1
     assert "Outliers" not in str(kept) + str(model)
 
 
 def test_a_lone_far_input_spoils_neither_the_model_nor_its_score(model):
-    x = X.assign(b=with_cell(X.b, 300.0))
-    fitted = quick(x.to_numpy())
-    np.testing.assert_allclose(jaxnet.predict(fitted, NEW.to_numpy()), truth(NEW), atol=0.15)
-    assert held_out(fitted)["r2"] > 0.98 and "row 7 (counting from 0)" in str(fitted)
-    assert len(Sample.of(x, Y, None, None, None, "keep").rows) == ROWS
-    replicated = pd.concat([x, x]), pd.concat([Y, Y])
-    assert not Sample.of(*replicated, None, None, None, "drop").strays
+    fitted = quick(X.assign(b=with_cell(X.b, 300.0)))
+    assert error_of(fitted) < 2 * error_of(model) and held_out(fitted)["r2"] > 0.5
+
+
+def test_a_target_that_its_replicates_or_its_weight_vouch_for_is_no_outlier():
+    x, y = (pd.concat([each, each[7:8]], ignore_index=True) for each in (X, with_cell(Y, 30.0)))
+    assert "Outliers" not in str(quick(x, y))
+    assert "Outliers" not in str(quick(X, with_cell(Y, 30.0), weights=with_cell(Y**0, 50.0)))
 
 
 def test_long_tails_rare_events_and_doubtful_rows_are_seldom_suspects():
@@ -195,6 +196,13 @@ def test_long_tails_rare_events_and_doubtful_rows_are_seldom_suspects():
     errors = noise + 50 * slips
     np.testing.assert_array_equal(outliers.suspects(errors, sure, errors), slips)
     assert not outliers.suspects(errors, sure + 30 * slips, errors).any()
+
+
+def test_suspects_side_by_side_in_one_input_are_a_peak():
+    x = np.column_stack([np.arange(200), np.random.default_rng(0).normal(0, 1000, 200)])
+    for rows, left in ([88, 89, 90], 0), ([20, 89, 150], 3):
+        y = 5.0 * np.isin(np.arange(200), rows)[:, None]
+        assert outliers.unsupported(y > 0, x, -y, y).sum() == left
 
 
 def test_dropping_must_help_the_ordinary_rows_and_not_hurt_the_total():

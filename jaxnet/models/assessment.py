@@ -117,12 +117,14 @@ def in_row_order(held_out: HeldOut) -> HeldOut:
     return HeldOut(**fields, baselines={name: v[order] for name, v in held_out.baselines.items()})
 
 
-def score_table(sample: Sample, held_out: HeldOut, rows: Any, fitted: np.ndarray) -> Table:
-    """Scores on the held-out rows, and on the training `rows` given the model's fit to them."""
+def score_table(
+    sample: Sample, held_out: HeldOut, trained: Sample, rows: Any, fitted: np.ndarray
+) -> Table:
+    """Scores on the held-out rows, and on the `rows` of the sample as it was trained on."""
     tested = np.searchsorted(sample.rows, held_out.rows)
     methods = {"jaxnet": held_out.predicted, **held_out.baselines}
     each = [scored(sample, tested, "held out", *method) for method in methods.items()]
-    each.append(scored(sample, rows, "training", "jaxnet", fitted))
+    each.append(scored(trained, rows, "training", "jaxnet", fitted))
     return tuple(row for output in zip(*each, strict=True) for row in output)
 
 

@@ -24,9 +24,8 @@ def require_tame(name: str, cells: np.ndarray, rows: np.ndarray) -> None:
 
 
 def strays(cells: np.ndarray) -> np.ndarray:
-    """Lone values far from the rest, which would squeeze them together and teach nothing."""
-    far = _past_a_jump(cells, _STRAY, share=0.01)
-    return far & (len(np.unique(cells[far])) == far.sum())  # a repeated setting is deliberate
+    """The few values that lie far from the rest, though not so far as to be refused."""
+    return _past_a_jump(cells, _STRAY, share=0.01)
 
 
 def _past_a_jump(cells: np.ndarray, times: float, share: float) -> np.ndarray:

@@ -72,8 +72,8 @@ def fit(
             best number of epochs that way, and then trains that long on all rows.
         committee: "weighted" mixes networks by their errors; "plain" averages the best size.
         structure: "grow" (cascade correlation) or "prune" (Optimal Brain Surgeon).
-        outliers: "drop" leaves out of training a lone input far from the rest, and the few targets
-            that stand far apart if held-out rows confirm that it helps. Printing names them.
+        outliers: "drop" does not train on the few targets that stand far apart from their
+            neighbours, if held-out rows confirm that it helps. Printing the model names them.
     """
     settings = _as_written(locals())
     checks.one_of("stopping", stopping, ("early", "epochs"))
@@ -88,7 +88,7 @@ def fit(
     epochs = None if epochs is None else checks.whole_number("epochs", epochs, least=1)
     seeds = None if seeds is None else checks.seed_list(seeds)
 
-    sample = Sample.of(x, y, weights, task, bounds, outliers)
+    sample = Sample.of(x, y, weights, task, bounds)
     checks.require_aligned(x, groups, "groups")
     divider = sample.divider(groups, ordered)
     labels = _fold_labels(divider, folds, split)
@@ -127,7 +127,7 @@ def fit(
             part.decoding,
             uncertainty=known,
             region=region.learn(part.x),
-            scores=assessment.score_table(sample, held_out, rows, fitted),
+            scores=assessment.score_table(sample, held_out, search.sample, rows, fitted),
             candidates=search.table(trials, mixture, shares),
             runs=runs,
             curves=curves,

@@ -10,7 +10,6 @@ from jaxnet.models.model import HeldOut
 from jaxnet.models.sample import Sample
 
 _LISTED = 12  # rows
-_KEEP = 'outliers "keep" trains on all'
 
 
 def on_targets(sample: Sample, task: str | None) -> Iterator[str]:
@@ -34,11 +33,8 @@ def on_targets(sample: Sample, task: str | None) -> Iterator[str]:
 
 def on_rows(x: Any, sample: Sample, trained: Sample, held_out: HeldOut) -> Iterator[str]:
     """What was left out of x. `trained` is the sample with gaps for its outliers."""
-    strays = {row for rows in sample.strays.values() for row in rows}
-    if left_out := sample.given - len(sample.rows) - len(strays):
+    if left_out := sample.given - len(sample.rows):
         yield f"Rows left out for having no target or no weight: {left_out:,}."
-    for name, rows in sample.strays.items():
-        yield f"Left out for a lone value of {name} far from the rest: {_rows(x, rows)}; {_KEEP}."
     dropped = np.isnan(trained.values) & ~np.isnan(sample.values)
     for output in np.flatnonzero(dropped.any(axis=0)):
         rest = scores.of_numbers(
@@ -46,8 +42,9 @@ def on_rows(x: Any, sample: Sample, trained: Sample, held_out: HeldOut) -> Itera
         )
         yield (
             f"Outliers of {sample.decoding.names[output]}, scored but not trained on: "
-            f"{_rows(x, sample.rows[dropped[:, output]])}; {_KEEP}. Without them the held-out "
-            f"R² is {rest['r2']:.4g} and the RMSE {rest['rmse']:.4g}."
+            f"{_rows(x, sample.rows[dropped[:, output]])}. Without them the held-out R² is "
+            f"{rest['r2']:.4g} and the RMSE {rest['rmse']:.4g}. "
+            f'If they are real, set outliers to "keep".'
         )
 
 

@@ -1,15 +1,17 @@
 """Targets that no network can account for, such as a slipped decimal point.
 
 Under squared error one such cell can spoil a whole model. But a long tail that belongs to the data
-must stay, or predictions would miss the mean. So errors count as outliers only if they stand apart
-from the rest, and only if held-out rows confirm that training without them helps.
+must stay, or predictions would miss the mean, and so must a peak. So a target is an outlier only if
+its error stands apart, no neighbour agrees with it, and held-out rows gain by its absence.
 """
 
 import numpy as np
+import scipy.spatial
 
 _FAR = 3.0  # times the size that nine errors in ten stay under: 5 standard deviations, if normal
 _APART = 3.0  # a natural tail has more errors from a third of any size up to it than beyond it
 _FEWEST_ROWS = 20
+_NEIGHBOURS, _VOUCHES = 2, 1 / 3
 _CLEAR_GAIN, _CHANCE_LOSS = 0.9, 1.05  # ratios of held-out squared errors
 
 
@@ -40,6 +42,30 @@ def suspects(errors: np.ndarray, doubt: np.ndarray, targets: np.ndarray) -> np.n
         events = np.mean(values == np.median(values)) > 0.5
         far[:, output] &= (sizes[:, output] >= least) & ~events
     return far
+
+
+def unsupported(
+    suspects: np.ndarray, features: np.ndarray, errors: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """The suspects that no other row vouches for, as some would on a real peak or step."""
+    left, tree = np.zeros_like(suspects), scipy.spatial.KDTree(features)
+    for output in np.flatnonzero(suspects.any(axis=0)):
+        rows = np.flatnonzero(suspects[:, output])
+        error, target = errors[rows, output, None], targets[rows, output, None]
+        near = tree.query(features[rows], 1 + _NEIGHBOURS)[1]
+        # How far each neighbour's target lies along the way from the prediction to the suspect.
+        along = (target + error - targets[near, output]) / error
+        alone = ~np.any((along > _VOUCHES) & (near != rows[:, None]), axis=1)
+        if not _side_by_side(features, rows):
+            # Among many scattered slips, a few are neighbours by chance.
+            left[rows, output] = alone | (alone.sum() >= max(2, len(rows) / 2))
+    return left
+
+
+def _side_by_side(features: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether several rows keep to one narrow band of some input."""
+    within = (features >= features[rows].min(axis=0)) & (features <= features[rows].max(axis=0))
+    return len(rows) > 1 and bool(within.sum(axis=0).min() <= 2 * len(rows))
 
 
 def confirmed(before: np.ndarray, after: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """A user's table as arrays, and any part of it scaled by its own rows alone."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -45,12 +46,9 @@ class Sample:
     weights: np.ndarray
     rows: np.ndarray  # positions in the user's table
     given: int  # how many rows that had
-    strays: dict[str, np.ndarray]  # by column, the rows left out for a lone, far value in it
 
     @classmethod
-    def of(
-        cls, x: Any, y: Any, weights: Any, task: str | None, bounds: Any, outliers: str = "keep"
-    ) -> Self:
+    def of(cls, x: Any, y: Any, weights: Any, task: str | None, bounds: Any) -> Self:
         described, codes, named = columns.describe(x)
         decoding, values = targets.describe(y, task, bounds)
         if len(codes) != len(values):
@@ -67,26 +65,19 @@ class Sample:
         rows = np.flatnonzero(~np.isnan(values).all(axis=1) & (weights > 0))
         if len(rows) < 3:
             raise ValueError(f"fit needs at least 3 rows with a target, not {len(rows)}")
-        strays = {}
+        if len(rows) < len(codes):  # a row that is left out must not stretch the training range
+            described = tuple(map(columns.with_range, described, codes[rows].T))
         for column, cells in zip(described, codes[rows].T, strict=True):
             if column.kind == "number":
                 extremes.require_tame(column.name, cells, rows)
-                if outliers == "drop" and not column.note and (far := extremes.strays(cells)).any():
-                    strays[column.name] = rows[far]
         for name, cells in zip(decoding.names, values[rows].T, strict=False):
             extremes.require_tame(name, cells, rows)
-        left = np.setdiff1d(rows, np.concatenate([rows[:0], *strays.values()]))
-        # Strays all over a wide table are its nature.
-        rows, strays = (left, strays) if len(left) >= 0.97 * len(rows) - 1 else (rows, {})
-        if len(rows) < len(codes):  # a row that is left out must not stretch the training range
-            described = tuple(map(columns.with_range, described, codes[rows].T))
         layout = encoding.lay_out(described, codes[rows], named)
         if len(layout.features) > MAX_FEATURES:
             raise ValueError(
                 f"{len(layout.features):,} inputs is past the limit of {MAX_FEATURES:,}"
             )
-        kept = codes[rows], values[rows], weights[rows]
-        return cls(layout, decoding, *kept, rows, len(codes), strays)
+        return cls(layout, decoding, codes[rows], values[rows], weights[rows], rows, len(codes))
 
     @property
     def classes(self) -> bool:
@@ -95,6 +86,21 @@ class Sample:
     def without(self, cells: np.ndarray) -> Self:
         """The same rows, with gaps in place of these targets."""
         return dataclasses.replace(self, values=np.where(cells, np.nan, self.values))
+
+    @functools.cached_property
+    def _tamed(self) -> Encoding:
+        """The layout for `fit`, with lone, far values drawn in for every fold alike.
+
+        Left as it is, such a value squeezes the rest together, and the fold without it runs wild.
+        """
+        features = list(self.layout.features)
+        for place, feature in enumerate(features):
+            cells = self.codes[:, feature.column]
+            if feature.kind == "value" and (far := extremes.strays(cells)).any():
+                middle = float(np.nanmedian(cells))
+                width = float(np.nanmax(np.abs(cells[~far] - middle)))
+                features[place] = feature._replace(kind="asinh", origin=middle, width=width)
+        return dataclasses.replace(self.layout, features=tuple(features))
 
     def divider(self, groups: Any, ordered: bool) -> folds.Divider:
         """What deals these rows into folds; `groups` has a label for each row that was given."""
@@ -115,7 +121,7 @@ class Sample:
         decoding = targets.scaled(self.decoding, values)
         y = (values - decoding.centre) / decoding.scale
         learnt = (
-            encoding.learn_with_warps(self.layout, codes, y)
+            encoding.learn_with_warps(self._tamed, codes, y)
             if warp
             else encoding.learn(self.layout, codes)
         )

@@ -15,6 +15,8 @@ from jaxnet.models.sample import Part, Sample
 from jaxnet.models.training import Order, Result, Trained, train_all
 
 _INNER_FOLDS = 8  # a network leaves out one, so that it still trains on most of its part
+_OUTLIER_ROUNDS = 3
+_PRIZED = 3  # a row of over this many times the usual weight is never taken for an outlier
 
 
 class Mixture(NamedTuple):
@@ -62,14 +64,17 @@ class Search:
     def without_outliers(self, folds: list[Fold]) -> tuple[Self, list[Fold]]:
         """The search with gaps for outliers, and its folds; unchanged unless that helps."""
         errors, suspects = self._suspects(folds)
-        if not suspects.any():
-            return self, folds
-        again = self._without(suspects).cross_validate([fold.number for fold in folds])
+        result, tried = (self, folds), np.zeros_like(suspects)
         # Better networks clear some suspects, and show up others that the grossest had masked.
-        later_errors, dropped = self._suspects(again)
-        if not outliers.confirmed(errors, later_errors):
-            return self, folds
-        return self._without(dropped), again
+        for _ in range(_OUTLIER_ROUNDS):
+            if not np.any(suspects & ~tried):
+                break
+            again = self._without(suspects).cross_validate([fold.number for fold in folds])
+            tried, (later_errors, suspects) = suspects, self._suspects(again)
+            if not outliers.confirmed(errors, later_errors):
+                break
+            result = self._without(suspects), again
+        return result
 
     def mixture(self, folds: Sequence[Fold]) -> Mixture:
         """Compare the candidates on the held-out rows."""
@@ -147,7 +152,14 @@ class Search:
             scale = fold.part.decoding.scale
             errors[fold.held] = fold.predicted - values[fold.held]
             doubt[fold.held] = scale * self._mean_and_spread(fold, fold.shares, scale)[1] ** 0.5
-        return errors, outliers.suspects(errors, doubt, values)
+        weights = self.sample.weights[:, None]
+        suspects = outliers.suspects(errors, doubt, values) & (
+            weights <= _PRIZED * np.median(weights)
+        )
+        if suspects.any():
+            features = folds[0].part.encoding.apply(self.sample.codes)
+            suspects = outliers.unsupported(suspects, features, errors, values)
+        return errors, suspects
 
     def _part_without(self, fold: int) -> Part:
         kept = self.labels != fold

@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trainer", metavar="NAME", help="br (the default), lm, scg, rprop, gdx or gd")
     add("--epochs", help="the most epochs a run", **whole)
     add("--stopping", choices=["early", "epochs"], help="how a trainer other than br is stopped")
-    add("--outliers", choices=["drop", "keep"], default="drop", help="keep: train on every row")
+    add("--outliers", choices=["drop", "keep"], help="keep: train on every target")
     add("--weights", metavar="COLUMN", help="how much each row matters")
     add(
         "--bounds",
@@ -85,8 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
     from jaxnet.models.sample import Sample
 
     test_table = predicting.read_test(arguments, data) if arguments.test else None
-    weights, task, bounds = map(settings.get, ("weights", "task", "bounds"))
-    sample = Sample.of(data.x, data.y, weights, task, bounds, arguments.outliers)
+    sample = Sample.of(data.x, data.y, *map(settings.get, ("weights", "task", "bounds")))
     if test_table:
         testing.read(sample, *test_table)  # a mistake here should not wait for the training
     model = jaxnet.fit(data.x, data.y, **settings)
