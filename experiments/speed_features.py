@@ -1,7 +1,8 @@
-"""Each feature on generated tables of three sizes: seconds for the first call and for the second.
+"""Each feature through each interface, on generated data of three sizes: a first and a second call.
 
-A command is a whole process, with an empty cache of compiled code and then a full one. It and the
-estimator are thin over `fit`, so their own fit is timed on the smallest table alone.
+Each job has a fresh process. A command is a whole process, with an empty cache of compiled code
+and then a full one. The longest jobs run once, since compiling is a small part of them.
+Usage: speed_features.py [ROWS ...]
 """
 
 import os
@@ -16,8 +17,20 @@ import numpy as np
 import pandas as pd
 
 SIZES = (500, 10_000, 100_000)
-NEW_ROWS = 10  # for each training row
+LONG = 15  # seconds
 COLUMNS = list("abcdef")
+SWEEP = {"hidden": [4, 8], "trainers": ["lm", "scg"], "seeds": 5, "epochs": 30}
+COMMANDS = {
+    "fit": "fit table.csv --target y --out fit --force",
+    "predict": "predict fit/model.npz table.csv",
+    "optimise": "optimise fit/model.npz --maximise y",
+    "export to C": "export fit/model.npz new.c",
+    "sweep": "sweep table.csv --target y --hidden 4,8 --trainer lm,scg --seeds 5 --epochs 30 "
+    "--out sweep{call}",
+    "fit_narx": "fit-narx record.csv --target y --out narx --force",
+    "forecast": "forecast narx/model.npz record.csv",
+    "help": "--help",
+}
 
 
 def table(rows):
@@ -26,35 +39,39 @@ def table(rows):
     return x, (np.sin(x.a * x.b) + np.tanh(x.c - x.d) + 0.1 * rng.normal(size=rows)).rename("y")
 
 
+def record(rows):
+    """A resonator with a saturating input, and noise on its measurements."""
+    rng = np.random.default_rng(rows)
+    u, y = rng.normal(size=rows // 4 + 1).repeat(4)[:rows], np.zeros(rows)
+    for t in range(2, rows):
+        y[t] = 1.2 * y[t - 1] - 0.6 * y[t - 2] + np.tanh(u[t - 1] + 0.2 * y[t - 1])
+    return u, y + 0.05 * rng.normal(size=rows)
+
+
 def twice(call):
-    (cold, result), (warm, _) = common.timed(call), common.timed(call)
-    return cold, warm, result
+    cold, result = common.timed(call)
+    return cold, common.timed(call)[0] if cold < LONG else np.nan, result
 
 
-def in_python(rows, folder):
+def with_model(rows, folder):
     import jaxnet
 
-    (x, y), new = table(rows), table(NEW_ROWS * rows)[0]
-    if rows == SIZES[0]:
-        *seconds, model = twice(lambda: jaxnet.fit(x, y))
-    else:  # compiling is a small part of these
-        cold, model = common.timed(lambda: jaxnet.fit(x, y))
-        seconds = cold, np.nan
-    yield "fit", rows, *seconds
-    x.assign(y=y).to_csv(folder / "table.csv", index=False)
+    x, y = table(rows)
+    *seconds, model = twice(lambda: jaxnet.fit(x, y))
+    yield "fit", *seconds
     calls = {
-        "predict": (len(new), lambda: jaxnet.predict(model, new)),
-        "interval": (rows, lambda: jaxnet.interval(model, x)),
-        "importance": (rows, lambda: jaxnet.importance(model, x)),
-        "optimise": (rows, lambda: jaxnet.optimise(model, "y")),
-        "save": (rows, lambda: jaxnet.save(model, folder / "model.npz")),
-        "load": (rows, lambda: jaxnet.load(folder / "model.npz")),
-        "export to C": (rows, lambda: jaxnet.export(model, folder / "model.c")),
-        "report": (rows, lambda: jaxnet.report.model_report(model, x).html()),
-        "read_table": (rows, lambda: jaxnet.read_table(folder / "table.csv")),
+        "predict": lambda: jaxnet.predict(model, x),
+        "interval": lambda: jaxnet.interval(model, x),
+        "importance": lambda: jaxnet.importance(model, x),
+        "optimise": lambda: jaxnet.optimise(model, "y"),
+        "save": lambda: jaxnet.save(model, folder / "model.npz"),
+        "load": lambda: jaxnet.load(folder / "model.npz"),
+        "export to C": lambda: jaxnet.export(model, folder / "model.c"),
+        "report": lambda: jaxnet.report.model_report(model, x).html(),
+        "read_table": lambda: jaxnet.read_table(folder / "table.csv"),
     }
-    for name, (count, call) in calls.items():
-        yield name, count, *twice(call)[:2]
+    for name, call in calls.items():
+        yield name, *twice(call)[:2]
     if rows == SIZES[0]:
         yield from one_row(model, x.to_numpy(), y)
 
@@ -65,49 +82,90 @@ def one_row(model, x, y):
     import jaxnet
 
     peer = MLPRegressor(tol=1.0, random_state=0).fit(x, y)
-    calls = {"predict": lambda: jaxnet.predict(model, x[:1])}
-    calls["scikit-learn's MLP, predict"] = lambda: peer.predict(x[:1])
+    calls = {"predict one row": lambda: jaxnet.predict(model, x[:1])}
+    calls["scikit-learn's MLP, one row"] = lambda: peer.predict(x[:1])
     for name, call in calls.items():
-        yield name, 1, np.nan, min(timeit.repeat(call, number=200)) / 200
+        yield name, np.nan, min(timeit.repeat(call, number=200)) / 200
 
 
-def as_estimator(rows, folder):
-    from jaxnet.sklearn import Regressor
+def with_arrays(rows, folder):
+    import jaxnet
+
+    x, y = (part.to_numpy() for part in table(rows))
+    net = jaxnet.Network((len(COLUMNS), 8, 1))
+    *seconds, ensemble = twice(lambda: jaxnet.train(net, x, y, seeds=10, epochs=30))
+    yield "train", *seconds
+    calls = {
+        "simulate": lambda: jaxnet.simulate(ensemble, x),
+        "sweep": lambda: jaxnet.sweep(x, y, out=tempfile.mkdtemp(dir=folder), **SWEEP),
+        "perceptron": lambda: jaxnet.perceptron(x, x[:, 0] > x[:, 1], seeds=2),
+        "cascade": lambda: jaxnet.cascade(x, y, seeds=2),
+        "prune": lambda: jaxnet.prune(ensemble[:2], x, y),
+    }
+    for name, call in calls.items():
+        yield name, *twice(call)[:2]
+
+
+def with_series(rows, folder):
+    import jaxnet
+
+    u, y = record(rows)
+    *seconds, model = twice(lambda: jaxnet.fit_narx(u, y))
+    yield "fit_narx", *seconds
+    yield "forecast", *twice(lambda: jaxnet.forecast_interval(model, u, y[:50]))[:2]
+
+
+def as_estimators(rows, folder):
+    from jaxnet.sklearn import Classifier, Regressor
 
     x, y = table(rows)
     *seconds, fitted = twice(lambda: Regressor().fit(x, y))
-    yield "fit", rows, *seconds
-    yield "predict", rows, *twice(lambda: fitted.predict(x))[:2]
+    yield "fit", *seconds
+    yield "predict", *twice(lambda: fitted.predict(x))[:2]
+    yield "fit, two classes", *twice(lambda: Classifier().fit(x, y > 0))[:2]
 
 
 def as_commands(rows, folder):
-    commands = ["predict model.npz table.csv"]
-    if rows == SIZES[0]:
-        commands += ["--help", "optimise model.npz --maximise y", "export model.npz new.c"]
-        commands += ["fit table.csv --target y --out fit --force"]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "compiled")}
-    options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
-    for command in commands:
-        words = [sys.executable, "-m", "jaxnet", *command.split()]
-        yield words[3], rows, *twice(lambda words=words: subprocess.run(words, **options))[:2]
+    for name, command in COMMANDS.items():
+        cache, calls = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder)}, iter("12")
+
+        def run(command=command, cache=cache, calls=calls):
+            words = [sys.executable, "-m", "jaxnet", *command.format(call=next(calls)).split()]
+            subprocess.run(
+                words, cwd=folder, env=os.environ | cache, check=True, capture_output=True
+            )
+
+        yield name, *twice(run)[:2]
 
 
-def listed(function, *args):
-    return list(function(*args))
+JOBS = {
+    with_model: "Python",
+    with_arrays: "Python",
+    with_series: "Python",
+    as_estimators: "estimator",
+    as_commands: "command",
+}
 
 
-def main():
+def listed(job, *args):
+    return list(job(*args))
+
+
+def main(sizes):
     results = []
-    for rows in SIZES:
-        interfaces = {"Python": in_python, "command": as_commands}
-        interfaces |= {"estimator": as_estimator} if rows == SIZES[0] else {}
-        with tempfile.TemporaryDirectory() as folder:
-            for name, function in interfaces.items():
-                times, peak = common.in_own_process(listed, function, rows, Path(folder))
-                results += [(name, *row, np.nan if name == "command" else peak) for row in times]
-    columns = ["interface", "feature", "rows", "cold_s", "warm_s", "process_peak_mb"]
+    for rows in sizes:
+        with tempfile.TemporaryDirectory() as name:
+            folder, (x, y) = Path(name), table(rows)
+            x.assign(y=y).to_csv(folder / "table.csv", index=False)
+            series = pd.DataFrame(dict(zip("uy", record(rows), strict=True)))
+            series.to_csv(folder / "record.csv", index=False)
+            for job, interface in JOBS.items():
+                times, peak = common.in_own_process(listed, job, rows, folder)
+                peak = np.nan if interface == "command" else peak
+                results += [(interface, rows, *row, peak) for row in times]
+    columns = ["interface", "rows", "feature", "cold_s", "warm_s", "process_peak_mb"]
     common.write("speed_features", pd.DataFrame(results, columns=columns))
 
 
 if __name__ == "__main__":
-    main()
+    main(list(map(int, sys.argv[1:])) or SIZES)
