@@ -67,14 +67,14 @@ def test_a_row_is_the_same_alone(folder):
     alone = jaxnet.sweep(X, Y, hidden=2, trainers="gdx", settings={"rate": 0.1}, seeds=[13])
     assert alone.iloc[0].to_dict() == row.to_dict()
 
-    again, tested = sweeps.rerun(folder, row, X, Y), split_of(folder) == "test"
+    again, tested = sweeps.retrain(folder, row, X, Y), split_of(folder) == "test"
     assert again.row == row[list(again.row)].to_dict()
     errors = jaxnet.predict(again.model, X[tested]) - Y[tested]
     assert np.mean(errors**2) == pytest.approx(row["test_mse"])
     with pytest.raises(ValueError, match="other data"):
-        sweeps.rerun(folder, row, X, Y + 1)
+        sweeps.retrain(folder, row, X, Y + 1)
     with pytest.raises(ValueError, match="has no 7 with lm"):
-        sweeps.rerun(folder, {"hidden": 7, "trainer": "lm", "seed": 0}, X, Y)
+        sweeps.retrain(folder, {"hidden": 7, "trainer": "lm", "seed": 0}, X, Y)
 
 
 def test_curves_pass_through_each_runs_errors(folder):
@@ -155,7 +155,7 @@ def test_classes_are_scored_by_log_loss_and_accuracy(tmp_path):
     labels = pd.qcut(Y, 3, labels=["low", "mid", "high"]).astype(str)
     rows = {"x": X[:45], "y": labels[:45], "test": (X[45:][["b", "a"]], labels[45:])}
     row = jaxnet.sweep(**rows, hidden=0, seeds=1, out=tmp_path).iloc[0]
-    model = sweeps.rerun(tmp_path, row, **rows).model
+    model = sweeps.retrain(tmp_path, row, **rows).model
     truth = labels[45:].to_numpy()[:, None] == model.decoding.classes
     chances = jaxnet.probabilities(model, X[45:])[truth]
     assert row["test_log_loss"] == pytest.approx(-np.log(chances).mean())
@@ -165,7 +165,7 @@ def test_classes_are_scored_by_log_loss_and_accuracy(tmp_path):
 def test_several_targets_keep_their_own_units(tmp_path):
     y = pd.DataFrame({"small": Y / 1000, "gappy": Y.where(X.a < 1) ** 2})
     row = jaxnet.sweep(X, y, hidden=0, seeds=1, out=tmp_path).iloc[0]
-    errors = y - jaxnet.predict(sweeps.rerun(tmp_path, row, X, y).model, X)
+    errors = y - jaxnet.predict(sweeps.retrain(tmp_path, row, X, y).model, X)
     expected = (errors[split_of(tmp_path) == "test"] ** 2).mean()
     assert [row["test_mse:small"], row["test_mse:gappy"]] == pytest.approx(expected.tolist())
     assert "test_scaled_mse" in row

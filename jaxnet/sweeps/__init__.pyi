@@ -1,5 +1,5 @@
-from .one_run import Rerun as Rerun
-from .one_run import rerun as rerun
+from .rerun import Retrained as Retrained
+from .rerun import retrain as retrain
 from .results import Results as Results
 from .results import read as read
 from .run import paper as paper

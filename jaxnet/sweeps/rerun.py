@@ -1,4 +1,4 @@
-"""`rerun`: one row of a sweep trained again alone, for the weights that sweeps do not keep."""
+"""`retrain`: one row of a sweep trained again alone, for the weights that sweeps do not keep."""
 
 import os
 from collections.abc import Mapping
@@ -20,15 +20,15 @@ from jaxnet.sweeps.settings import Settings
 from jaxnet.trainers.registry import NAMES
 
 
-class Rerun(NamedTuple):
-    """What `rerun` returns."""
+class Retrained(NamedTuple):
+    """What `retrain` returns."""
 
     row: dict[str, Any]  # as in runs.csv, from the seed on
     ensemble: Ensemble  # of one member, with its history, in the network's units
     model: Model | None  # for `predict`, `save` and `export`; None for a `Custom`
 
 
-def rerun(
+def retrain(
     path: str | os.PathLike[str],
     row: Mapping[str, Any],
     x: Any,
@@ -39,7 +39,7 @@ def rerun(
     groups: Any = None,
     test: tuple[Any, Any] | None = None,
     mix_versions: bool = False,
-) -> Rerun:
+) -> Retrained:
     """Train one run of the sweep in `path` again, to the same bits.
 
     `row` is one of its runs, or a dict of "hidden", "trainer", "seed" and any varied settings.
@@ -63,12 +63,12 @@ def rerun(
     ensemble = plan.train(plan.cells[0], np.array([seed]))
     scores = {name: column.item() for name, column in plan.scores(plan.cells[0], ensemble).items()}
     if not isinstance(ensemble.net, Network):
-        return Rerun(scores, ensemble, None)
+        return Retrained(scores, ensemble, None)
     committee = (Members(ensemble.net, ensemble.params, np.ones(1)),)
     # Unbounded, so that its predictions have the errors that the sweep reported.
     unbounded = np.full(data.sizes[1], np.inf)
     decoding = data.decoding._replace(low=-unbounded, high=unbounded)
-    return Rerun(scores, ensemble, Model(data.encoding, committee, decoding))
+    return Retrained(scores, ensemble, Model(data.encoding, committee, decoding))
 
 
 def _key_of(row: Mapping[str, Any], keys: Mapping[Key, Any]) -> Key:
