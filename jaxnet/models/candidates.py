@@ -21,7 +21,8 @@ _FIRST_STAGE = 0.6  # of the budget
 SHORT_RUN = 30  # epochs, after which networks on scarce, noisy rows mostly learn the noise
 _PRECISE = 0.005  # a training loss, on standardised targets, that shows there is little noise
 _MANY_FEATURES = 30
-_WIDE_UNITS, _WIDE_EPOCHS, _WIDE_DECAY = 48, 100, 0.2
+_WIDE_UNITS = {"poslin": 48, "radbas": 50}  # unequal, since tables name a network by its sizes
+_WIDE_EPOCHS, _WIDE_DECAY = 100, 0.2
 _SLOW_EPOCHS = 1000  # for a first-order trainer
 
 
@@ -122,17 +123,23 @@ def plan(
         candidates = [
             c._replace(scarce=c.by_evidence and shape.scarce_for(c.net)) for c in candidates
         ]
-    if wide := _wide(shape):
-        candidates.append(Candidate(wide, scg(), epochs or _WIDE_EPOCHS, seeds, True, _WIDE_DECAY))
-    return candidates
+    length = epochs or _WIDE_EPOCHS
+    wide = [Candidate(net, scg(), length, seeds, True, _WIDE_DECAY) for net in _wide(shape)]
+    return candidates + wide
 
 
-def _wide(shape: Shape) -> Network | None:
-    """Many rectified units: the best for classes and many inputs, where `br` can afford few."""
-    if not shape.classes and shape.features <= _MANY_FEATURES:
-        return None
+def _wide(shape: Shape) -> list[Network]:
+    """Many units: the best for classes and many inputs, where `br` can afford few.
+
+    Rectified ones suit rules and trends, and Gaussian ones classes that form clusters.
+    """
+    many = shape.features > _MANY_FEATURES
+    transfers = ["poslin", "radbas"] if shape.classes else ["poslin"] * many
     output = network(shape, ()).transfers[-1]
-    return Network((shape.features, _WIDE_UNITS, shape.outputs), ["poslin", output])
+    return [
+        Network((shape.features, _WIDE_UNITS[transfer], shape.outputs), [transfer, output])
+        for transfer in transfers
+    ]
 
 
 def _is_quick(trainer: Trainer) -> bool:
@@ -210,7 +217,7 @@ def _ladder(shape: Shape) -> list[Network]:
 
     ladder = [(), widest(1, min(0.4 * errors, 250)), widest(2, min(11 * errors**0.5, 620))]
     nets = [network(shape, hidden, linear_path=shape.outputs == 1) for hidden in ladder]
-    # Where even the narrowest are dear, the wide candidate stands in for them.
+    # Where even the narrowest are dear, the wide candidates stand in for them.
     dear = [net for net in nets[1:] if 1500 * epoch_work(net, shape.rows) > shape.budget]
     dropped = dear if shape.outputs > 2 else nets[2:] if shape.features > _MANY_FEATURES else []
     return [net for net in nets if not (_wide(shape) and net in dropped)]
