@@ -171,6 +171,8 @@ def test_a_slipped_target_is_scored_and_named_but_not_trained_on(model):
     assert "Outliers of yield, scored but not trained on: row 7." in str(dropped)
     assert held_out(dropped)["rows"] == ROWS and held_out(dropped)["r2"] < 0.1
     assert "Outliers" not in str(kept) + str(model)
+    low, high = jaxnet.interval(dropped, NEW)
+    assert 0.8 < np.mean((low < NEW_Y) & (high > NEW_Y)) < 0.97
 
 
 def test_a_lone_far_input_spoils_neither_the_model_nor_its_score(model):

@@ -84,7 +84,7 @@ def with_intervals(
     `gain` shrinks only the noise term, since the spread between members adapts by itself.
     """
     # Training errors vary too much between networks to tell the noise, so all share one estimate.
-    squares = ((held_out.measured - held_out.predicted) / part.decoding.scale) ** 2
+    squares = ((sample.values[held_rows(folds)] - held_out.predicted) / part.decoding.scale) ** 2
     noise = _NOISE_SHARE * known_mean(squares) + 1e-30
     clues = []
     for fold in folds:

@@ -116,7 +116,7 @@ def fit(
         if not sample.classes:
             gain = search.gain(trials, mixture, part, shares)
             held_out, known = assessment.with_intervals(
-                sample, trials, held_out, part, shares, gain
+                search.sample, trials, held_out, part, shares, gain
             )
         fitted = assessment.predicted(sample, part, shares, rows)
         held_out = assessment.in_row_order(held_out)

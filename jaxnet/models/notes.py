@@ -9,6 +9,7 @@ from jaxnet.models import scores
 from jaxnet.models.model import HeldOut
 from jaxnet.models.sample import Sample
 
+OUTLIERS = "Outliers"  # begins each note that qualifies the scores
 _LISTED = 12  # rows
 
 
@@ -41,7 +42,7 @@ def on_rows(x: Any, sample: Sample, trained: Sample, held_out: HeldOut) -> Itera
             trained.values[:, output], held_out.predicted[:, output], sample.weights
         )
         yield (
-            f"Outliers of {sample.decoding.names[output]}, scored but not trained on: "
+            f"{OUTLIERS} of {sample.decoding.names[output]}, scored but not trained on: "
             f"{_rows(x, sample.rows[dropped[:, output]])}. Without them the held-out R² is "
             f"{rest['r2']:.4g} and the RMSE {rest['rmse']:.4g}. "
             f'If they are real, set outliers to "keep".'

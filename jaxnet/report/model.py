@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxnet.models import explain, predict
 from jaxnet.models.model import HeldOut, Model
+from jaxnet.models.notes import OUTLIERS
 from jaxnet.report import accuracy, effects
 from jaxnet.report.drawing import output_names
 from jaxnet.report.page import Page, listed, shown
@@ -91,6 +92,9 @@ def _add_scores(page: Page, model: Model, test: HeldOut | None) -> None:
         wins = sum(row["RMSE"] < (1 - _TIE) * row["Its RMSE"] for row in overview)
         page.text(f"The model beats both baselines on {wins:,} of its {len(overview):,} outputs.")
         page.table(overview)
+    for note in model.about.get("notes", ()):
+        if note.startswith(OUTLIERS):
+            page.text(note)
     page.text(
         ("Test rows come from a separate table. " if tested else "")
         + (
@@ -258,7 +262,7 @@ def _add_curves(
 
 def add_data(page: Page, model: Model, notes: Sequence[str]) -> None:
     page.heading("The data")
-    page.bullets([*notes, *model.about.get("notes", ())])
+    page.bullets([*notes, *(n for n in model.about.get("notes", ()) if not n.startswith(OUTLIERS))])
     rows = []
     for column in model.encoding.columns[:_MOST_INPUTS]:
         ends = [column.low, column.high]
