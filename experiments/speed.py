@@ -4,6 +4,7 @@ Needs the `peers` extra; a peer that is not installed is left out. Run it on a q
 """
 
 import importlib.metadata
+import itertools
 import statistics
 
 import common
@@ -18,6 +19,7 @@ EPOCHS = 12
 GDX_EPOCHS = 100
 TARGET_EPOCH = 6  # the loss to reach is plain LM's, from the same start, after this many epochs
 PEER_SECONDS = 4  # a library trains seeds one by one, so its rate is known after a few of them
+LEAST_SECONDS = 1.5  # of timing for each trainer; a shorter spell mostly measures the machine
 SHAPES = [
     (256, (8, 12, 1)),
     (1030, (8, 20, 1)),
@@ -42,6 +44,11 @@ def table(rows, sizes):
     return x, signal + 0.1 * rng.normal(size=signal.shape)
 
 
+def steadily(call):
+    once, _ = common.timed(call)
+    return common.timed(call, repeats=max(round(LEAST_SECONDS / once), 3))
+
+
 def time_jaxnet(rows, sizes):
     import jaxnet
 
@@ -51,8 +58,8 @@ def time_jaxnet(rows, sizes):
         return jaxnet.train(net, x, y, trainer, seeds=seeds, epochs=epochs)
 
     cold, _ = common.timed(lambda: train("lm", 1, EPOCHS))
-    alone, one = common.timed(lambda: train("lm", 1, EPOCHS), repeats=9)
-    seconds, ensemble = common.timed(lambda: train("lm", SEEDS, EPOCHS), repeats=5)
+    alone, one = steadily(lambda: train("lm", 1, EPOCHS))
+    seconds, ensemble = steadily(lambda: train("lm", SEEDS, EPOCHS))
     train("gdx", 1, 1)
     gdx_seconds, gdx = common.timed(lambda: train("gdx", SEEDS, GDX_EPOCHS))
     starts = train("lm", SEEDS, 0).params
@@ -87,10 +94,16 @@ def time_peer(name, rows, sizes, starts):
         curves.append(np.append(curve, np.full(EPOCHS, np.nan))[:EPOCHS])
         if sum(seconds) > PEER_SECONDS and name != "numpy":  # NumPy's losses are the reference
             break
+    curves = np.array(curves)
+    again = itertools.cycle(starts)
+    while sum(seconds) < LEAST_SECONDS:
+        spent, curve = common.timed(lambda: train(next(again), EPOCHS))
+        seconds.append(spent)
+        epochs.append(len(curve))
     result = {
         "epoch": statistics.median(np.array(seconds) / epochs),
         "compile": max(cold - seconds[0], 0.0),
-        "curves": np.array(curves),
+        "curves": curves,
         "setting": setting,
     }
     if name == "numpy":
