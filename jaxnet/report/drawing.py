@@ -1,7 +1,6 @@
 """What every plot shares: its axes, its colours, and users' text kept as text."""
 
 import collections
-import os
 import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -47,7 +46,8 @@ def plain_names(names: Iterable[Any], width: int, lines: int = 1) -> list[str]:
     for name, label in labels.items():
         twins[label].append(name)
     for group in twins.values():
-        shared = len(os.path.commonprefix(group))  # noqa: RUF071  these are not paths
+        alike = [len(set(letters)) == 1 for letters in zip(*group, strict=False)]
+        shared = [*alike, False].index(False)
         if len(group) > 1 and shared > 3:
             labels |= {name: plain(f"…{name[shared - 3 :]}", width, lines) for name in group}
     return [labels[name] for name in texts]
