@@ -10,6 +10,7 @@ import pytest
 import jaxnet
 from jaxnet.models import committee, folds, noise, targets
 from jaxnet.models.sample import Sample
+from jaxnet.models.search import Search
 from jaxnet.models.training import Trained
 
 ROWS = 120
@@ -291,3 +292,22 @@ def test_noisier_rows_count_less_and_even_noise_changes_nothing():
     assert np.all(noise.row_weights(x, x[:, 1:] ** 3, x[:, 1:] ** 3 + errors) == 1)
     weights = noise.row_weights(x, x[:, 1:] ** 3, x[:, 1:] ** 3 + errors * np.exp(x[:, :1] / 2))
     assert np.polyfit(x[:, 0], np.log(weights), 1)[0] == pytest.approx(-0.75, abs=0.15)
+
+
+def test_the_final_model_is_nearer_weighted_than_plain_least_squares():
+    spread = np.exp(2 * X.a)
+    y = 50 * X.b + spread * np.random.default_rng(0).normal(size=ROWS)
+    predicted = jaxnet.predict(quick(X, y, hidden=0, outliers="keep"), X)
+    design = np.column_stack([X, np.ones(ROWS)])
+    weighted, plain = (
+        design @ np.linalg.lstsq(design * root[:, None], y * root)[0]
+        for root in (spread.to_numpy() ** -0.75, np.ones(ROWS))
+    )
+    assert np.abs(predicted - weighted).mean() < np.abs(predicted - plain).mean()
+
+
+def test_a_row_that_every_candidate_misses_by_far_does_not_choose_among_them():
+    errors = np.random.default_rng(0).normal(size=(2, ROWS, 1)) * [[[1]], [[2]]]
+    errors[:, 7, 0] = 100, 90
+    search = Search(Sample.of(X, Y, None, None, None), *[None] * 5, weighted=False, members=None)
+    assert search._mixed(errors, 0 * errors, np.ones((ROWS, 1))).tolist() == [1, 0]
