@@ -144,3 +144,12 @@ def as_weights(name: str, values: ArrayLike | None, length: int) -> np.ndarray:
     if not np.isfinite(weights).all() or weights.min() < 0 or weights.max() == 0:
         raise ValueError(f"{name} must be finite and not negative, and not all zero")
     return weights
+
+
+def require_squarable(who: str, spreads: np.ndarray, decades: int) -> None:
+    """Refuse targets whose squared errors would overflow or vanish."""
+    if np.any(np.abs(np.log10(spreads)) > decades):
+        raise ValueError(
+            f"{who} reports squared errors, so a target's spread must be between "
+            f"1e-{decades} and 1e{decades}; give it in other units"
+        )

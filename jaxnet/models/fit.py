@@ -16,7 +16,7 @@ from jaxnet.engine import machine
 from jaxnet.models import assessment, candidates, notes, region, structured
 from jaxnet.models.committee import gather
 from jaxnet.models.folds import Divider
-from jaxnet.models.model import Model, library_versions
+from jaxnet.models.model import Model, library_versions, settings_as_written
 from jaxnet.models.sample import Sample
 from jaxnet.models.search import Search
 from jaxnet.models.targets import Bounds
@@ -75,7 +75,7 @@ def fit(
         outliers: "drop" does not train on the few targets that stand far apart from their
             neighbours, if held-out rows confirm that it helps. Printing the model names them.
     """
-    settings = _as_written(locals())
+    settings = settings_as_written(fit, locals())
     checks.one_of("stopping", stopping, ("early", "epochs"))
     checks.one_of("outliers", outliers, ("drop", "keep"))
     weighted = checks.one_of("committee", committee, ("weighted", "plain")) == "weighted"
@@ -145,16 +145,6 @@ def fit(
     if structure == "prune" and (cut := structured.dropped_columns(model)):
         model.about["notes"] += (f"Pruning dropped these inputs: {', '.join(cut)}.",)
     return model
-
-
-def _as_written(arguments: dict[str, Any]) -> dict[str, str]:
-    """The settings that differ from the defaults. Columns are data, so they go by name alone."""
-    defaults = fit.__kwdefaults__ or {}
-    given = {name: arguments[name] for name in defaults if arguments[name] is not None}
-    written = {
-        name: name if name in ("weights", "groups") else repr(v) for name, v in given.items()
-    }
-    return {name: text for name, text in written.items() if text != repr(defaults[name])}
 
 
 def _fold_labels(divider: Divider, folds: int | None, split: Sequence[float] | None) -> np.ndarray:

@@ -117,3 +117,13 @@ class Model:
 def library_versions() -> dict[str, str]:
     """What a newly fitted model keeps as `about["versions"]`."""
     return {name: importlib.metadata.version(name) for name in ("jaxnet-lm", "jax", "numpy")}
+
+
+def settings_as_written(function: Any, arguments: dict[str, Any]) -> dict[str, str]:
+    """The settings that differ from the defaults. Columns are data, so they go by name alone."""
+    defaults = function.__kwdefaults__ or {}
+    given = {name: arguments[name] for name in defaults if arguments[name] is not None}
+    written = {
+        name: name if name in ("weights", "groups") else repr(v) for name, v in given.items()
+    }
+    return {name: text for name, text in written.items() if text != repr(defaults[name])}

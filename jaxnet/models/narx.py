@@ -13,7 +13,7 @@ from jaxnet.dynamic.runs import Series, Shape, union
 from jaxnet.engine import machine
 from jaxnet.models import narx_assessment, narx_committee, narx_search, records
 from jaxnet.models.memory import Memory
-from jaxnet.models.model import Members, Model, library_versions
+from jaxnet.models.model import Members, Model, library_versions, settings_as_written
 from jaxnet.models.narx_plan import Plan
 from jaxnet.models.targets import Bounds
 
@@ -55,8 +55,7 @@ def fit_narx(
         bounds: (low, high) for the outputs, or a dict of them by name; None is an open end. By
             default an output is bounded only where the record shows it saturating.
     """
-    given = locals()
-    settings = {k: repr(given[k]) for k in fit_narx.__kwdefaults__ or () if given[k] is not None}
+    settings = settings_as_written(fit_narx, locals())
     sizes = None if hidden is None else _sizes(hidden)
     seeds = None if seeds is None else checks.seed_list(seeds)
     steps = math.inf if u is not None else _OWN_HORIZON

@@ -10,8 +10,6 @@ from jaxnet.models import assessment, baselines, columns, predict, scores, uncer
 from jaxnet.models.model import Decoding, HeldOut, Model, Table
 from jaxnet.models.sample import Sample
 
-_LEVEL = 0.9
-
 
 def read(sample: Sample, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The codes and targets of test rows. It refuses a level or class that the sample lacks."""
@@ -30,8 +28,11 @@ def tested(model: Model, sample: Sample, x: Any, y: Any) -> HeldOut:
     codes, truth = read(sample, x, y)
     rows = np.flatnonzero(~np.isnan(truth).all(axis=1))
     codes = codes[rows]
-    predicted = predict.evaluate(model, codes)
-    low, high = uncertainty.bounds(model, codes, _LEVEL) if model.uncertainty else (None, None)
+    predicted, low, high = (
+        uncertainty.with_prediction(model, codes, uncertainty.USUAL_LEVEL)
+        if model.uncertainty
+        else (predict.evaluate(model, codes), None, None)
+    )
     return HeldOut(
         rows,
         np.full(len(rows), None),

@@ -206,11 +206,7 @@ def cascade(
     y_centre, y_scale = shared.standardisation(y)
     if classes:  # onto 0 and 1
         y_centre[:], y_scale[:] = (-1, 2) if signed else (0, 1)
-    if np.any(np.abs(np.log10(y_scale)) > _MOST_DECADES):
-        raise ValueError(
-            f"cascade reports squared errors, so a target's spread must be between "
-            f"1e-{_MOST_DECADES} and 1e{_MOST_DECADES}; give it in other units"
-        )
+    checks.require_squarable("cascade", y_scale, _MOST_DECADES)
 
     def on_table(x: np.ndarray, y: np.ndarray, weights: Any = None) -> Any:
         emphasis = checks.as_weights("weights", weights, len(x))

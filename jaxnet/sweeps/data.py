@@ -42,11 +42,7 @@ class Data:
             for each in np.unique(place)
         }
         encoding, decoding, *_ = sample.part(place == 0, place, warp=False)
-        if np.any(np.abs(np.log10(decoding.scale)) > _MOST_DECADES):
-            raise ValueError(
-                f"a sweep reports squared errors, so a target's spread must be between "
-                f"1e-{_MOST_DECADES} and 1e{_MOST_DECADES}; give it in other units"
-            )
+        checks.require_squarable("a sweep", decoding.scale, _MOST_DECADES)
         if not settings.scale:
             plain = tuple(f._replace(centre=0.0, scale=1.0) for f in encoding.features)
             encoding, decoding = dataclasses.replace(encoding, features=plain), sample.decoding
